@@ -1,6 +1,6 @@
-import { awaitPasses, push, requestPasses } from '../lib/reconcile/operate.ts';
-import { eventsFor, sendImport } from '../lib/reconcile/send.ts';
-import { machineSchema } from '../lib/model/machine.ts';
+import { awaitPasses, push, requestPasses } from '../lib/operations/control.ts';
+import { eventsFor, sendImport } from '../lib/operations/send.ts';
+import { machineSchema } from '../lib/model/api/machine.ts';
 import { configOf, rule } from '../test/support/documents.ts';
 import { startDeployment } from '../test/support/pipeline.ts';
 import { freshValue } from './baselines.ts';

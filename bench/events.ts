@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { chunks } from '../lib/model/lists.ts';
+import { chunks } from '../lib/util/lists.ts';
 import { upsert } from '../test/support/documents.ts';
 import { nodeRequests, proxyFor } from '../test/support/proxy.ts';
 import { freshValue } from './baselines.ts';

@@ -3,7 +3,7 @@ import { statSync } from 'node:fs';
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { toEnvironment } from '../lib/aws/settings.ts';
-import { Rulebook } from '../lib/intent/intent.ts';
+import { Rulebook } from '../lib/rules/intent.ts';
 import { configOf, names, rule } from '../test/support/documents.ts';
 import { member } from '../test/support/planning.ts';
 import { heading, ratios, rounds, row } from './measure.ts';

@@ -2,8 +2,8 @@ import middy from '@middy/core';
 import type { Context, SQSBatchResponse } from 'aws-lambda';
 import { decodeMessage } from '../lib/aws/event-message.ts';
 import { failureReport, sqsEventSchema } from '../lib/aws/sqs-batch.ts';
-import { setUpFunction } from '../lib/reconcile/function-setup.ts';
-import { ingest } from '../lib/reconcile/ingest.ts';
+import { setUpFunction } from '../lib/service/setup.ts';
+import { ingest } from '../lib/service/ingest/ingest.ts';
 
 const { telemetry, invocation } = setUpFunction(process.env);
 

@@ -2,10 +2,10 @@ import middy from '@middy/core';
 import type { Context, SQSBatchResponse } from 'aws-lambda';
 import { failureReport, inGroupOrder, sqsEventSchema } from '../lib/aws/sqs-batch.ts';
 import { Connections } from '../lib/clusters/connections.ts';
-import { messageOf } from '../lib/model/problem.ts';
-import { wakeSchema } from '../lib/model/stored.ts';
-import { setUpFunction } from '../lib/reconcile/function-setup.ts';
-import { reconcile } from '../lib/reconcile/reconcile.ts';
+import { messageOf } from '../lib/util/problem.ts';
+import { wakeSchema } from '../lib/model/stored/items.ts';
+import { setUpFunction } from '../lib/service/setup.ts';
+import { reconcile } from '../lib/service/reconcile/reconcile.ts';
 
 const { deployment, telemetry, invocation } = setUpFunction(process.env);
 const connections = new Connections();

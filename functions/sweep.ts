@@ -1,8 +1,8 @@
 import middy from '@middy/core';
 import type { Context } from 'aws-lambda';
 import * as z from 'zod';
-import { setUpFunction } from '../lib/reconcile/function-setup.ts';
-import { sweep } from '../lib/reconcile/sweep.ts';
+import { setUpFunction } from '../lib/service/setup.ts';
+import { sweep } from '../lib/service/sweep/sweep.ts';
 
 const { telemetry, invocation } = setUpFunction(process.env);
 

@@ -2,8 +2,8 @@ import middy from '@middy/core';
 import type { APIGatewayProxyStructuredResultV2 as HttpResponse } from 'aws-lambda';
 import * as z from 'zod';
 import { SIGNATURE_HEADER } from '../lib/inventory/webhook.ts';
-import { setUpFunction } from '../lib/reconcile/function-setup.ts';
-import { WebhookReceiver } from '../lib/reconcile/webhook.ts';
+import { setUpFunction } from '../lib/service/setup.ts';
+import { WebhookReceiver } from '../lib/service/webhook.ts';
 
 const { deployment, telemetry } = setUpFunction(process.env);
 const receiver = new WebhookReceiver(deployment, telemetry);

@@ -1,5 +1,5 @@
 import { App } from 'aws-cdk-lib';
-import { InputError } from '../lib/model/problem.ts';
+import { InputError } from '../lib/util/problem.ts';
 import { createStack } from './stack.ts';
 
 try {

@@ -1,9 +1,9 @@
 // Refuses at synthesis what would otherwise fail halfway through a deployment, or grant too much.
 import { Token } from 'aws-cdk-lib';
 import * as z from 'zod';
-import { clusterSourceSchema } from '../lib/model/connection.ts';
-import { InputError } from '../lib/model/problem.ts';
-import { describeIssues, validate } from '../lib/model/validation.ts';
+import { clusterSourceSchema } from '../lib/model/api/connection.ts';
+import { InputError } from '../lib/util/problem.ts';
+import { describeIssues, validate } from '../lib/util/validation.ts';
 import type { NodesyncProps } from './props.ts';
 
 /** A token's text is not known yet, so it passes. */

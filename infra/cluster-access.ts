@@ -1,6 +1,6 @@
 // The sweep lists clusters and reconcile connects to them. Both connect to a management cluster.
 import { Stack } from 'aws-cdk-lib';
-import type { ClusterSource } from '../lib/model/connection.ts';
+import type { ClusterSource } from '../lib/model/api/connection.ts';
 import type { Functions } from './functions.ts';
 import { allow, allowSecrets, isOpaque, secretsLike, type Grantee } from './grants.ts';
 import type { EksSource, SecretsSource } from './props.ts';

@@ -1,8 +1,8 @@
 // The app's options, as `cdk.json` and `cdk -c NAME=VALUE` give them.
 import { RetentionDays } from 'aws-cdk-lib/aws-logs';
 import * as z from 'zod';
-import { InputError } from '../lib/model/problem.ts';
-import { describeIssues, validate } from '../lib/model/validation.ts';
+import { InputError } from '../lib/util/problem.ts';
+import { describeIssues, validate } from '../lib/util/validation.ts';
 import { plainPropsSchema } from './check-props.ts';
 
 const matching = (pattern: RegExp, expected: string): z.ZodString =>

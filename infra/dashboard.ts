@@ -8,7 +8,7 @@ import {
 } from 'aws-cdk-lib/aws-cloudwatch';
 import type { Function } from 'aws-cdk-lib/aws-lambda';
 import type { Construct } from 'constructs';
-import type { MetricName } from '../lib/model/metrics.ts';
+import type { MetricName } from '../lib/model/api/metrics.ts';
 import type { Functions } from './functions.ts';
 import { ageOf, depthOf, metricOf, period } from './metrics.ts';
 import type { Storage } from './storage.ts';

@@ -7,7 +7,7 @@ import { Construct } from 'constructs';
 import { fileURLToPath } from 'node:url';
 import { toEnvironment, type Settings } from '../lib/aws/settings.ts';
 import { FUNCTIONS, type FunctionName } from '../lib/aws/topology.ts';
-import { InputError } from '../lib/model/problem.ts';
+import { InputError } from '../lib/util/problem.ts';
 import { allow } from './grants.ts';
 import type { Network, NodesyncProps } from './props.ts';
 

@@ -2,7 +2,7 @@ import { Duration } from 'aws-cdk-lib';
 import { Metric } from 'aws-cdk-lib/aws-cloudwatch';
 import type { IQueue } from 'aws-cdk-lib/aws-sqs';
 import { TICK_SECONDS } from '../lib/aws/topology.ts';
-import { METRIC_NAMESPACE, type MetricName } from '../lib/model/metrics.ts';
+import { METRIC_NAMESPACE, type MetricName } from '../lib/model/api/metrics.ts';
 
 export const period = Duration.seconds(TICK_SECONDS);
 

@@ -2,7 +2,7 @@ import { Stack } from 'aws-cdk-lib';
 import { ManagedPolicy } from 'aws-cdk-lib/aws-iam';
 import type { IFunction } from 'aws-cdk-lib/aws-lambda';
 import type { Construct } from 'constructs';
-import { secretPrefix } from '../lib/model/connection.ts';
+import { secretPrefix } from '../lib/model/api/connection.ts';
 import { allow, allowReceiving, allowSending, allowTable, secretsLike } from './grants.ts';
 import type { Storage } from './storage.ts';
 

@@ -1,7 +1,7 @@
 // What each function may do, apart from reaching clusters.
 import { Stack } from 'aws-cdk-lib';
 import type { IKey } from 'aws-cdk-lib/aws-kms';
-import { PLACEMENT_EVENT } from '../lib/model/placement-event.ts';
+import { PLACEMENT_EVENT } from '../lib/model/api/placement-event.ts';
 import type { Functions } from './functions.ts';
 import { allow, allowReceiving, allowSecrets, allowSending, allowTable, type Grantee } from './grants.ts';
 import type { InventoryAccess, NodesyncProps } from './props.ts';

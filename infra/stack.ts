@@ -4,7 +4,7 @@ import { EventBus, type IEventBus } from 'aws-cdk-lib/aws-events';
 import { AccountPrincipal, ArnPrincipal } from 'aws-cdk-lib/aws-iam';
 import { Key, type IKey } from 'aws-cdk-lib/aws-kms';
 import { Topic, type ITopic } from 'aws-cdk-lib/aws-sns';
-import { unique } from '../lib/model/lists.ts';
+import { unique } from '../lib/util/lists.ts';
 import { readContext, type Context } from './context.ts';
 import { Nodesync } from './nodesync.ts';
 import type { Network, NodesyncProps } from './props.ts';

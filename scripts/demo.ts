@@ -11,10 +11,10 @@ import { listNodes } from '../lib/kubernetes/nodes.ts';
 import { kubernetesBinaries } from '../lib/local/binaries.ts';
 import { startLocalClusters } from '../lib/local/clusters.ts';
 import { startPipeline, type Pipeline } from '../lib/local/pipeline.ts';
-import { labelOf, type Node } from '../lib/model/node.ts';
-import { kindOf } from '../lib/model/ownership.ts';
-import { messageOf } from '../lib/model/problem.ts';
-import { describeValues } from '../lib/plan/describe.ts';
+import { labelOf, type Node } from '../lib/model/k8s/node.ts';
+import { kindOf } from '../lib/model/stored/ownership.ts';
+import { messageOf } from '../lib/util/problem.ts';
+import { describeValues } from '../lib/plan/report/describe.ts';
 
 const NODES = {
   'edge-ams': { 'ams-1': {} },

@@ -1,8 +1,8 @@
 // JSON Schemas for editors and producers, made from the schemas that nodesync itself validates with.
 import * as z from 'zod';
-import { DOCUMENT_SCHEMAS } from '../lib/model/config.ts';
-import { eventSchema } from '../lib/model/event.ts';
-import { placementEventSchema } from '../lib/model/placement-event.ts';
+import { DOCUMENT_SCHEMAS } from '../lib/model/api/config.ts';
+import { eventSchema } from '../lib/model/api/event.ts';
+import { placementEventSchema } from '../lib/model/api/placement-event.ts';
 
 type JsonSchema = z.core.JSONSchema.BaseSchema;
 

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
-import { SECOND } from '../model/duration.ts';
-import { POINTER_ANNOTATION, type AgentReport, type Pointer } from '../model/kubelet-handover.ts';
-import { PAUSED_ANNOTATION } from '../model/ownership.ts';
-import { VERSION } from '../model/version.ts';
+import { SECOND } from '../util/duration.ts';
+import { POINTER_ANNOTATION, type AgentReport, type Pointer } from '../model/stored/kubelet-annotations.ts';
+import { PAUSED_ANNOTATION } from '../model/stored/ownership.ts';
+import { VERSION } from '../util/version.ts';
 import { Change } from './change.ts';
 import type { Context } from './context.ts';
 import { decide } from './handout.ts';

@@ -1,8 +1,8 @@
 // One attempt, from the first write to its outcome. Each phase is saved before it is carried out,
 // and can be carried out twice, so that a new agent takes up wherever the last one was killed.
 import { join } from 'node:path';
-import { SECOND } from '../model/duration.ts';
-import { messageOf } from '../model/problem.ts';
+import { SECOND } from '../util/duration.ts';
+import { messageOf } from '../util/problem.ts';
 import { foreignCheckpoints, staleCheckpoints } from './checkpoints.ts';
 import type { Context } from './context.ts';
 import { fieldsOf } from './fields.ts';

@@ -2,7 +2,7 @@
 // was made under other settings. Deleting it is safe only once the pods are gone.
 import { join } from 'node:path';
 import { parseQuantity } from '../kubelet/quantity.ts';
-import type { KubeletFields } from '../model/kubelet-handover.ts';
+import type { KubeletFields } from '../model/stored/kubelet-annotations.ts';
 import { sameValue, valueAt } from './fields.ts';
 import type { Host } from './host.ts';
 

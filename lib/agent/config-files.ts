@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import { mergeKubelet } from '../kubelet/merge.ts';
 import { revisionOfText } from '../kubelet/revision.ts';
-import { compareText } from '../model/hash.ts';
-import type { KubeletFields } from '../model/kubelet-handover.ts';
+import { compareText } from '../util/hash.ts';
+import type { KubeletFields } from '../model/stored/kubelet-annotations.ts';
 import { fieldsOf, parseKubeletFile } from './fields.ts';
 import { fieldsOfFlags } from './flags.ts';
 import type { Host } from './host.ts';

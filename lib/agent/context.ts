@@ -1,6 +1,6 @@
 import { KubeApi } from '../kubernetes/api.ts';
 import type { Endpoint } from '../kubernetes/endpoint.ts';
-import { InputError } from '../model/problem.ts';
+import { InputError } from '../util/problem.ts';
 import { ConfigFiles } from './config-files.ts';
 import { agentEndpoint } from './credentials.ts';
 import { Host } from './host.ts';

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { isIPv6 } from 'node:net';
 import type { Endpoint } from '../kubernetes/endpoint.ts';
-import { InputError } from '../model/problem.ts';
+import { InputError } from '../util/problem.ts';
 
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
 

@@ -1,7 +1,7 @@
 // Decides what a pointer calls for. Nothing here changes the node.
 import { ClusterError } from '../kubernetes/errors.ts';
-import type { Pointer } from '../model/kubelet-handover.ts';
-import { messageOf } from '../model/problem.ts';
+import type { Pointer } from '../model/stored/kubelet-annotations.ts';
+import { messageOf } from '../util/problem.ts';
 import { staleCheckpoints } from './checkpoints.ts';
 import type { Context } from './context.ts';
 import { fieldsOf } from './fields.ts';

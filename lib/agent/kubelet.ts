@@ -1,7 +1,7 @@
 import { join, resolve } from 'node:path';
-import { SECOND } from '../model/duration.ts';
-import { canonicalJson } from '../model/hash.ts';
-import { messageOf } from '../model/problem.ts';
+import { SECOND } from '../util/duration.ts';
+import { canonicalJson } from '../util/hash.ts';
+import { messageOf } from '../util/problem.ts';
 import { parseFlags, type Flags } from './flags.ts';
 import type { Host } from './host.ts';
 import { exitReasonIn } from './kubelet-log.ts';

@@ -1,7 +1,7 @@
 // For a kubelet without --config-dir: our layer merged into its main file, and taken out again.
 import { mergeKubelet } from '../kubelet/merge.ts';
-import { canonicalJson, isRecord } from '../model/hash.ts';
-import type { KubeletFields } from '../model/kubelet-handover.ts';
+import { canonicalJson, isRecord } from '../util/hash.ts';
+import type { KubeletFields } from '../model/stored/kubelet-annotations.ts';
 import { fieldsOf, parseKubeletFile, sameValue } from './fields.ts';
 import type { Layer, MainFileRecord } from './state.ts';
 

@@ -4,10 +4,10 @@ import https from 'node:https';
 import { isIPv6 } from 'node:net';
 import { text } from 'node:stream/consumers';
 import type { Credentials } from '../kubernetes/endpoint.ts';
-import { SECOND } from '../model/duration.ts';
-import { isRecord } from '../model/hash.ts';
-import type { KubeletFields } from '../model/kubelet-handover.ts';
-import { messageOf } from '../model/problem.ts';
+import { SECOND } from '../util/duration.ts';
+import { isRecord } from '../util/hash.ts';
+import type { KubeletFields } from '../model/stored/kubelet-annotations.ts';
+import { messageOf } from '../util/problem.ts';
 import { valueAt } from './fields.ts';
 import { valueOrDefault } from './protection.ts';
 

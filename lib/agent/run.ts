@@ -1,6 +1,6 @@
-import { MINUTE, SECOND } from '../model/duration.ts';
-import { messageOf } from '../model/problem.ts';
-import { VERSION } from '../model/version.ts';
+import { MINUTE, SECOND } from '../util/duration.ts';
+import { messageOf } from '../util/problem.ts';
+import { VERSION } from '../util/version.ts';
 import { Agent } from './agent.ts';
 import { DROP_IN } from './config-files.ts';
 import { openContext } from './context.ts';

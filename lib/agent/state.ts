@@ -1,7 +1,7 @@
 // What the agent must remember to recover from a kill at any point, with no help from the API server.
 import { join } from 'node:path';
 import * as z from 'zod';
-import { InputError } from '../model/problem.ts';
+import { InputError } from '../util/problem.ts';
 import type { Host } from './host.ts';
 
 const FORMAT = 1;

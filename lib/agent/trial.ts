@@ -1,4 +1,4 @@
-import { SECOND, formatDuration } from '../model/duration.ts';
+import { SECOND, formatDuration } from '../util/duration.ts';
 import { NOT_READY } from './own-node.ts';
 
 /** A kubelet answers /healthz before it has checked its reservations and checkpoints, and may exit yet. */

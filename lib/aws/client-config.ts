@@ -1,4 +1,4 @@
-import { SECOND } from '../model/duration.ts';
+import { SECOND } from '../util/duration.ts';
 
 /** The SDK has no deadlines of its own, and one hung request would use up a whole invocation. */
 export const CLIENT_CONFIG = {

@@ -5,7 +5,7 @@ import {
   ReceiveMessageCommand,
 } from '@aws-sdk/client-sqs';
 import pMap from 'p-map';
-import { chunks } from '../model/lists.ts';
+import { chunks } from '../util/lists.ts';
 import type { Deployment } from './deployment.ts';
 import { decodeMessage, type ReceivedMessage } from './event-message.ts';
 

@@ -1,16 +1,16 @@
 import { DynamoDBClient, type DynamoDBClientConfig } from '@aws-sdk/client-dynamodb';
 import { SQSClient } from '@aws-sdk/client-sqs';
 import { CLIENT_CONFIG } from './client-config.ts';
-import { ClusterStore } from './cluster-store.ts';
-import { GuardStore } from './guard-store.ts';
-import { HistoryStore } from './history-store.ts';
-import { InventoryStore } from './inventory-store.ts';
-import { PlacementStore } from './placement-store.ts';
+import { ClusterStore } from '../store/cluster-store.ts';
+import { GuardStore } from '../store/guard-store.ts';
+import { HistoryStore } from '../store/history-store.ts';
+import { InventoryStore } from '../store/inventory-store.ts';
+import { PlacementStore } from '../store/placement-store.ts';
 import { Queues } from './queues.ts';
-import { RuleStore } from './rule-store.ts';
+import { RuleStore } from '../store/rule-store.ts';
 import type { Settings } from './settings.ts';
-import { SourceStore } from './source-store.ts';
-import { Table } from './table.ts';
+import { SourceStore } from '../store/source-store.ts';
+import { Table } from '../store/table.ts';
 
 /** One deployment's table and queues. */
 export interface Deployment {

@@ -1,6 +1,6 @@
 import { EventBridgeClient, PutEventsCommand } from '@aws-sdk/client-eventbridge';
-import { PLACEMENT_EVENT, type PlacementEvent } from '../model/placement-event.ts';
-import type { PlacementDecision } from '../model/stored.ts';
+import { PLACEMENT_EVENT, type PlacementEvent } from '../model/api/placement-event.ts';
+import type { PlacementDecision } from '../model/stored/items.ts';
 import { CLIENT_CONFIG } from './client-config.ts';
 
 let client: EventBridgeClient | undefined;

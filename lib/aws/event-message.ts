@@ -1,7 +1,7 @@
 import type { MessageAttributeValue } from '@aws-sdk/client-sqs';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import * as z from 'zod';
-import { printable } from '../model/text.ts';
+import { printable } from '../util/text.ts';
 
 const ATTRIBUTE = 'nodesync';
 const PACK_FROM_BYTES = 240_000;

@@ -7,9 +7,9 @@ import {
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pMap from 'p-map';
-import { hashText } from '../model/hash.ts';
-import { chunksByWeight, jsonBytes, unique } from '../model/lists.ts';
-import type { Wake } from '../model/stored.ts';
+import { hashText } from '../util/hash.ts';
+import { chunksByWeight, jsonBytes, unique } from '../util/lists.ts';
+import type { Wake } from '../model/stored/items.ts';
 import { encodeMessage, type EventMessage } from './event-message.ts';
 import type { Settings } from './settings.ts';
 

@@ -1,7 +1,7 @@
 import * as z from 'zod';
-import { clusterSourceSchema, type ClusterSource } from '../model/connection.ts';
-import { InputError } from '../model/problem.ts';
-import { describeIssues, validate } from '../model/validation.ts';
+import { clusterSourceSchema, type ClusterSource } from '../model/api/connection.ts';
+import { InputError } from '../util/problem.ts';
+import { describeIssues, validate } from '../util/validation.ts';
 
 /** What a function, or the CLI, needs to know of its deployment. */
 export interface Settings {

@@ -1,7 +1,7 @@
 import { Logger } from '@aws-lambda-powertools/logger';
 import { Metrics } from '@aws-lambda-powertools/metrics';
 import type { MiddlewareObj } from '@middy/core';
-import { METRICS, METRIC_NAMESPACE, type MetricName } from '../model/metrics.ts';
+import { METRICS, METRIC_NAMESPACE, type MetricName } from '../model/api/metrics.ts';
 
 /** Structured logs, and metrics that travel in them. */
 export class Telemetry {

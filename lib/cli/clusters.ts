@@ -1,19 +1,19 @@
 // From the CLI's options to surveyed clusters.
 import pMap from 'p-map';
 import { KubeconfigFile } from '../clusters/kubeconfig-file.ts';
-import { Rulebook } from '../intent/intent.ts';
+import { Rulebook } from '../rules/intent.ts';
 import { absenceFrom, keyIn, type Listing } from '../inventory/listing.ts';
 import { KubeApi } from '../kubernetes/api.ts';
 import { withRoute } from '../kubernetes/endpoint.ts';
 import { ClusterError } from '../kubernetes/errors.ts';
-import { clusterSettings, sourceSettings, type ClusterSettings, type Config } from '../model/config.ts';
-import { canonicalJson } from '../model/hash.ts';
-import { unique } from '../model/lists.ts';
-import { sourceOf } from '../model/machine.ts';
-import { InputError } from '../model/problem.ts';
-import type { ClusterFault } from '../model/status.ts';
-import { didYouMean, someOf } from '../model/text.ts';
-import { surveyWithFile, type Survey } from '../reconcile/survey.ts';
+import { clusterSettings, sourceSettings, type ClusterSettings, type Config } from '../model/api/config.ts';
+import { canonicalJson } from '../util/hash.ts';
+import { unique } from '../util/lists.ts';
+import { sourceOf } from '../model/api/machine.ts';
+import { InputError } from '../util/problem.ts';
+import type { ClusterFault } from '../model/stored/status.ts';
+import { didYouMean, someOf } from '../util/text.ts';
+import { surveyWithFile, type Survey } from '../sync/load-from-file.ts';
 import { membersByCluster, readConfig, readListing } from './inputs.ts';
 import type { Options } from './options.ts';
 import { note } from './output/terminal.ts';
@@ -111,8 +111,8 @@ export async function targetsOfDeployment(
 ): Promise<{ targets: Target[]; unpreviewed: string[] }> {
   const [{ findDeployment }, { chooseClusters }, { surveyStored }] = await Promise.all([
     import('./deployment.ts'),
-    import('../reconcile/operate.ts'),
-    import('../reconcile/survey-stored.ts'),
+    import('../operations/control.ts'),
+    import('../sync/load-from-table.ts'),
   ]);
   const proposed = options.config === undefined ? undefined : await readConfig(options.config);
   const deployment = await findDeployment(options);

@@ -1,7 +1,7 @@
 import { CLIENT_CONFIG } from '../aws/client-config.ts';
 import { openDeployment, type Deployment } from '../aws/deployment.ts';
 import { VARIABLES, readSettings } from '../aws/settings.ts';
-import { InputError, messageOf } from '../model/problem.ts';
+import { InputError, messageOf } from '../util/problem.ts';
 
 /** The deployment that `--stack` names; else the one in the environment, as `dev` writes it; else the stack `nodesync`. */
 export async function findDeployment({ stack }: { stack?: string }): Promise<Deployment> {

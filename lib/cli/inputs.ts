@@ -2,10 +2,10 @@ import { createReadStream } from 'node:fs';
 import { loadConfig } from '../config/load.ts';
 import { MAX_INVENTORY_BYTES, readInventory } from '../inventory/files/read.ts';
 import { emptyListing, keyIn, type Listing } from '../inventory/listing.ts';
-import { aliasResolver, sourceSettings, type Config } from '../model/config.ts';
-import { groupBy } from '../model/lists.ts';
-import type { Member } from '../model/machine.ts';
-import { InputError, messageOf } from '../model/problem.ts';
+import { aliasResolver, sourceSettings, type Config } from '../model/api/config.ts';
+import { groupBy } from '../util/lists.ts';
+import type { Member } from '../model/api/machine.ts';
+import { InputError, messageOf } from '../util/problem.ts';
 import type { Options } from './options.ts';
 import { note, progress } from './output/terminal.ts';
 

@@ -1,8 +1,8 @@
 #!/usr/bin/env -S node --
 // Without the dashes, Node takes the `--env-file` of `dev` for its own, and stops if the file is not there yet.
 import { Command, CommanderError } from 'commander';
-import { messageOf } from '../model/problem.ts';
-import { VERSION } from '../model/version.ts';
+import { messageOf } from '../util/problem.ts';
+import { VERSION } from '../util/version.ts';
 import { COMMANDS } from './commands.ts';
 import { EXIT } from './exit.ts';
 import { note } from './output/terminal.ts';

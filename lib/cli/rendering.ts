@@ -1,8 +1,8 @@
-import { Rulebook, type Intent } from '../intent/intent.ts';
+import { Rulebook, type Intent } from '../rules/intent.ts';
 import type { Listing } from '../inventory/listing.ts';
-import type { Config } from '../model/config.ts';
-import type { Member } from '../model/machine.ts';
-import { placeOf, placePools, poolsOf } from '../plan/placement.ts';
+import type { Config } from '../model/api/config.ts';
+import type { Member } from '../model/api/machine.ts';
+import { placeOf, placePools, poolsOf } from '../placement/placement.ts';
 import { membersByCluster } from './inputs.ts';
 
 export interface Rendered {

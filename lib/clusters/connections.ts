@@ -1,10 +1,10 @@
 import { KubeApi } from '../kubernetes/api.ts';
 import { ClusterError } from '../kubernetes/errors.ts';
 import { clusterUid } from '../kubernetes/identity.ts';
-import type { ClusterSettings } from '../model/config.ts';
-import { connectionId, type Connection } from '../model/connection.ts';
-import { MINUTE } from '../model/duration.ts';
-import { messageOf } from '../model/problem.ts';
+import type { ClusterSettings } from '../model/api/config.ts';
+import { connectionId, type Connection } from '../model/api/connection.ts';
+import { MINUTE } from '../util/duration.ts';
+import { messageOf } from '../util/problem.ts';
 import { readAccess, type ClusterAccess } from './credentials.ts';
 
 export interface OpenCluster {

@@ -3,8 +3,8 @@ import * as z from 'zod';
 import { readSecret } from '../aws/secrets.ts';
 import { KubeApi } from '../kubernetes/api.ts';
 import { withRoute, type Endpoint, type Route } from '../kubernetes/endpoint.ts';
-import { connectionId, type Connection, type DirectConnection } from '../model/connection.ts';
-import { hashValue } from '../model/hash.ts';
+import { connectionId, type Connection, type DirectConnection } from '../model/api/connection.ts';
+import { hashValue } from '../util/hash.ts';
 
 export interface ClusterAccess {
   endpoint: Endpoint;

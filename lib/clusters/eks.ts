@@ -3,7 +3,7 @@ import { AssumeRoleCommand, STSClient, type STSClientConfig } from '@aws-sdk/cli
 import { SignatureV4 } from '@smithy/signature-v4';
 import { CLIENT_CONFIG } from '../aws/client-config.ts';
 import type { Endpoint } from '../kubernetes/endpoint.ts';
-import { parseEksArn } from '../model/connection.ts';
+import { parseEksArn } from '../model/api/connection.ts';
 
 interface Clients {
   eks: EKSClient;

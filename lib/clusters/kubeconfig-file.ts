@@ -8,7 +8,7 @@ import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import * as z from 'zod';
 import type { Credentials, Endpoint } from '../kubernetes/endpoint.ts';
-import { InputError, messageOf } from '../model/problem.ts';
+import { InputError, messageOf } from '../util/problem.ts';
 import { bypassesProxy } from './no-proxy.ts';
 
 const tokenFilesSchema = z.object({

@@ -3,7 +3,7 @@ import * as eks from '@aws-sdk/client-eks';
 import * as secrets from '@aws-sdk/client-secrets-manager';
 import { secretsClient } from '../aws/secrets.ts';
 import { CONTROLLER } from '../kubernetes/access.ts';
-import { DEPLOYMENT_TAG, NAME_TAG, parseEksArn } from '../model/connection.ts';
+import { DEPLOYMENT_TAG, NAME_TAG, parseEksArn } from '../model/api/connection.ts';
 import { absentAs } from './absent.ts';
 import { eksClients } from './eks.ts';
 

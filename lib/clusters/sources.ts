@@ -10,7 +10,7 @@ import pMap from 'p-map';
 import * as z from 'zod';
 import { secretsClient } from '../aws/secrets.ts';
 import { METADATA_LIST } from '../kubernetes/api.ts';
-import { NAME_TAG, directConnection, type ClusterSource, type Found } from '../model/connection.ts';
+import { NAME_TAG, directConnection, type ClusterSource, type Found } from '../model/api/connection.ts';
 import { absentAs } from './absent.ts';
 import { withManagementCluster } from './credentials.ts';
 import { describeEksCluster, eksClients } from './eks.ts';

@@ -3,7 +3,7 @@ import { X509Certificate } from 'node:crypto';
 import { createSecureContext } from 'node:tls';
 import * as z from 'zod';
 import type { Endpoint } from '../kubernetes/endpoint.ts';
-import { InputError } from '../model/problem.ts';
+import { InputError } from '../util/problem.ts';
 
 const text = z.string().optional();
 const named = z.object({ name: z.string() });

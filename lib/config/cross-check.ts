@@ -1,9 +1,9 @@
 // Faults that only show when documents are read together.
-import { aliasResolver, type Config, type Pool } from '../model/config.ts';
-import { keyFault, reservedFor, valueFault } from '../model/keys.ts';
-import { DEFAULT_POLICY } from '../model/policy.ts';
-import { didYouMean, quote } from '../model/text.ts';
-import { expectedOneOf, type FieldPath } from '../model/validation.ts';
+import { aliasResolver, type Config, type Pool } from '../model/api/config.ts';
+import { keyFault, reservedFor, valueFault } from '../model/k8s/keys.ts';
+import { DEFAULT_POLICY } from '../model/api/policy.ts';
+import { didYouMean, quote } from '../util/text.ts';
+import { expectedOneOf, type FieldPath } from '../util/validation.ts';
 
 /** Reports a fault in the document from which `owner` was read. */
 export type Complain = (owner: object, path: FieldPath, message: string | undefined) => void;

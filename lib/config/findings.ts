@@ -1,4 +1,4 @@
-import { describeIssue, type FieldIssue, type FieldPath } from '../model/validation.ts';
+import { describeIssue, type FieldIssue, type FieldPath } from '../util/validation.ts';
 import type { YamlDocument } from './yaml-document.ts';
 
 /** Everything wrong with a configuration, so that one run shows it all. */

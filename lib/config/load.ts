@@ -1,8 +1,8 @@
 import { readFile, readdir, stat } from 'node:fs/promises';
 import { basename, join, relative } from 'node:path';
 import { decodeText } from '../inventory/files/decode.ts';
-import { emptyConfig } from '../model/config.ts';
-import { InputError, messageOf } from '../model/problem.ts';
+import { emptyConfig } from '../model/api/config.ts';
+import { InputError, messageOf } from '../util/problem.ts';
 import { parseConfig, type ParsedConfig } from './parse.ts';
 
 const MAX_FILE_BYTES = 8 * 1024 * 1024;

@@ -1,10 +1,10 @@
 import type * as z from 'zod';
-import { lintRule } from '../intent/lint.ts';
-import { DOCUMENT_SCHEMAS, emptyConfig, type Config, type Named } from '../model/config.ts';
-import { isRecord } from '../model/hash.ts';
-import { InputError } from '../model/problem.ts';
-import { plural } from '../model/text.ts';
-import { expectedOneOf, validate } from '../model/validation.ts';
+import { lintRule } from '../rules/lint.ts';
+import { DOCUMENT_SCHEMAS, emptyConfig, type Config, type Named } from '../model/api/config.ts';
+import { isRecord } from '../util/hash.ts';
+import { InputError } from '../util/problem.ts';
+import { plural } from '../util/text.ts';
+import { expectedOneOf, validate } from '../util/validation.ts';
 import { crossCheck } from './cross-check.ts';
 import { Findings } from './findings.ts';
 import { readKubeletFile } from './platform9.ts';

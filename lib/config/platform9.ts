@@ -1,11 +1,11 @@
 import { parse } from 'yaml';
 import * as z from 'zod';
-import { PLATFORM9_PREFIX } from '../intent/platform9.ts';
+import { PLATFORM9_PREFIX } from '../rules/platform9.ts';
 import { checkKubeletFragment } from '../kubelet/check.ts';
-import type { KubeletFile } from '../model/config.ts';
-import { isRecord } from '../model/hash.ts';
-import { messageOf } from '../model/problem.ts';
-import { validate } from '../model/validation.ts';
+import type { KubeletFile } from '../model/api/config.ts';
+import { isRecord } from '../util/hash.ts';
+import { messageOf } from '../util/problem.ts';
+import { validate } from '../util/validation.ts';
 import type { Findings } from './findings.ts';
 import type { YamlDocument } from './yaml-document.ts';
 

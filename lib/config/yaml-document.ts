@@ -9,8 +9,8 @@ import {
   visit,
   type Document,
 } from 'yaml';
-import { messageOf } from '../model/problem.ts';
-import type { FieldPath } from '../model/validation.ts';
+import { messageOf } from '../util/problem.ts';
+import type { FieldPath } from '../util/validation.ts';
 
 /** One document of a file, which remembers where each of its fields was written. */
 export interface YamlDocument {

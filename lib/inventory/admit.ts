@@ -1,8 +1,8 @@
 import { distance } from 'fastest-levenshtein';
-import { isRecord } from '../model/hash.ts';
-import { machineFields, machineSchema, nameSchema, type Machine } from '../model/machine.ts';
-import type { SourceSpec } from '../model/source.ts';
-import { describeIssues, validate } from '../model/validation.ts';
+import { isRecord } from '../util/hash.ts';
+import { machineFields, machineSchema, nameSchema, type Machine } from '../model/api/machine.ts';
+import type { SourceSpec } from '../model/api/source.ts';
+import { describeIssues, validate } from '../util/validation.ts';
 import type { Draft } from './draft.ts';
 import type { Listing } from './listing.ts';
 import { compileFilter, mapFields } from './mapping.ts';

@@ -1,4 +1,4 @@
-import { isRecord } from '../model/hash.ts';
+import { isRecord } from '../util/hash.ts';
 
 /** A record in the shape of a machine, before its Source has mapped it and before any check. */
 export type Draft = Record<string, unknown>;

@@ -1,9 +1,9 @@
 // Reads EC2 instances as machines.
 import { DescribeInstancesCommand, EC2Client, type DescribeInstancesRequest } from '@aws-sdk/client-ec2';
 import pMap from 'p-map';
-import { SECOND } from '../model/duration.ts';
-import { messageOf } from '../model/problem.ts';
-import type { SourceSpec } from '../model/source.ts';
+import { SECOND } from '../util/duration.ts';
+import { messageOf } from '../util/problem.ts';
+import type { SourceSpec } from '../model/api/source.ts';
 import { admitter, type Verdict } from './admit.ts';
 import { isInstanceId, type Ec2Hint } from './ec2-hints.ts';
 import { instanceDraft } from './formats/ec2.ts';

@@ -1,5 +1,5 @@
-import { isRecord } from '../model/hash.ts';
-import { InputError, messageOf } from '../model/problem.ts';
+import { isRecord } from '../util/hash.ts';
+import { InputError, messageOf } from '../util/problem.ts';
 import { ec2Hint } from './ec2-hints.ts';
 
 /** What was inside, with the id that its envelope gave it. */

@@ -1,5 +1,5 @@
-import type { MachineEvent } from '../model/event.ts';
-import { machineKey, type Machine } from '../model/machine.ts';
+import type { MachineEvent } from '../model/api/event.ts';
+import { machineKey, type Machine } from '../model/api/machine.ts';
 
 export interface Rejection {
   /** Set when the record's identity could be read, so that it is not taken for deleted. */

@@ -1,7 +1,7 @@
 // A Source's `fields` and `filter`. Both see a record in the shape of a machine, whatever format it came in.
-import { isRecord } from '../model/hash.ts';
-import type { FieldMapping, SourceFilter } from '../model/source.ts';
-import { globMatcher } from '../model/text.ts';
+import { isRecord } from '../util/hash.ts';
+import type { FieldMapping, SourceFilter } from '../model/api/source.ts';
+import { globMatcher } from '../util/text.ts';
 import { columnKey, isPresent, member, splitList, textOf, type Draft } from './draft.ts';
 
 const LIST_FIELDS = new Set(['roles', 'addresses']);

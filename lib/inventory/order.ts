@@ -1,7 +1,7 @@
-import { MINUTE } from '../model/duration.ts';
-import type { MachineEvent } from '../model/event.ts';
-import { compareText, hashValue } from '../model/hash.ts';
-import type { MachineRecord, Order } from '../model/stored.ts';
+import { MINUTE } from '../util/duration.ts';
+import type { MachineEvent } from '../model/api/event.ts';
+import { compareText, hashValue } from '../util/hash.ts';
+import type { MachineRecord, Order } from '../model/stored/items.ts';
 
 const MOST_CLOCK_SKEW = 5 * MINUTE;
 

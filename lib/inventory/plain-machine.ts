@@ -1,6 +1,6 @@
 // Nearly every record is already clean, and the schema takes ten times as long as this to say so.
-import { isRecord } from '../model/hash.ts';
-import { machineFields, MAX_MACHINE_BYTES, type Machine } from '../model/machine.ts';
+import { isRecord } from '../util/hash.ts';
+import { machineFields, MAX_MACHINE_BYTES, type Machine } from '../model/api/machine.ts';
 import type { Draft } from './draft.ts';
 
 const PLAIN_NAME = /^[!-~]{1,253}$/;

@@ -1,10 +1,10 @@
-import type { SourceSpec } from '../model/source.ts';
+import type { SourceSpec } from '../model/api/source.ts';
 import { listEc2 } from './ec2.ts';
 import { listNetbox } from './sources/netbox.ts';
 import { listS3 } from './sources/s3.ts';
 import type { PullContext, Snapshot } from './sources/snapshot.ts';
 
-export { isPulled, pullInterval } from '../model/source.ts';
+export { isPulled, pullInterval } from '../model/api/source.ts';
 export type { PullContext, Snapshot };
 
 /** Reads a pull source to its end. Throws rather than return a part. */

@@ -1,11 +1,11 @@
 // Webhooks of NetBox and Nautobot.
 import { createHmac, timingSafeEqual } from 'node:crypto';
 import * as z from 'zod';
-import type { MachineEvent } from '../model/event.ts';
-import { isRecord } from '../model/hash.ts';
-import { objectsOf, type ObjectKind, type SourceSpec } from '../model/source.ts';
-import { quote } from '../model/text.ts';
-import { expectedOneOf } from '../model/validation.ts';
+import type { MachineEvent } from '../model/api/event.ts';
+import { isRecord } from '../util/hash.ts';
+import { objectsOf, type ObjectKind, type SourceSpec } from '../model/api/source.ts';
+import { quote } from '../util/text.ts';
+import { expectedOneOf } from '../util/validation.ts';
 import { admitter, rejected, type Admit, type Verdict } from './admit.ts';
 import { textOf } from './draft.ts';
 import { MAX_NESTING } from './files/limits.ts';

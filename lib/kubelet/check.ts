@@ -1,6 +1,6 @@
-import { isRecord } from '../model/hash.ts';
-import type { KubeletFields } from '../model/kubelet-handover.ts';
-import { expectedOneOf, type FieldIssue } from '../model/validation.ts';
+import { isRecord } from '../util/hash.ts';
+import type { KubeletFields } from '../model/stored/kubelet-annotations.ts';
+import { expectedOneOf, type FieldIssue } from '../util/validation.ts';
 import { crossFieldErrors } from './cross-field.ts';
 import { gateErrors, gateWarnings } from './feature-gates.ts';
 import { normalise } from './normalise.ts';

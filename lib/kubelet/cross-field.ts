@@ -1,7 +1,7 @@
 // Rules across fields. The node's own main file is out of sight, so the kubelet's default stands in
 // for a half that is not given, and the message asks for that half.
-import { MINUTE } from '../model/duration.ts';
-import type { FieldIssue } from '../model/validation.ts';
+import { MINUTE } from '../util/duration.ts';
+import type { FieldIssue } from '../util/validation.ts';
 import { parseGoDuration, parseQuantity } from './quantity.ts';
 import { EVICTION_SIGNALS } from './schema-resources.ts';
 import type { FieldName, KubeletSettings } from './schema.ts';

@@ -1,7 +1,7 @@
-import { isRecord } from '../model/hash.ts';
-import type { KubeletFields } from '../model/kubelet-handover.ts';
-import { didYouMean } from '../model/text.ts';
-import type { FieldIssue } from '../model/validation.ts';
+import { isRecord } from '../util/hash.ts';
+import type { KubeletFields } from '../model/stored/kubelet-annotations.ts';
+import { didYouMean } from '../util/text.ts';
+import type { FieldIssue } from '../util/validation.ts';
 import { KNOWN_GATES } from './feature-gate-names.ts';
 import { parseGoDuration } from './quantity.ts';
 import type { FieldName, KubeletSettings } from './schema.ts';

@@ -1,9 +1,9 @@
 // What can be judged only with the Node in hand: its size, its kubelet's version and who runs it.
-import type { KubeletFields } from '../model/kubelet-handover.ts';
-import { labelOf, type Node } from '../model/node.ts';
-import type { SettingId } from '../model/ownership.ts';
-import { error, warning, type Problem } from '../model/problem.ts';
-import { describeIssue } from '../model/validation.ts';
+import type { KubeletFields } from '../model/stored/kubelet-annotations.ts';
+import { labelOf, type Node } from '../model/k8s/node.ts';
+import type { SettingId } from '../model/stored/ownership.ts';
+import { error, warning, type Problem } from '../util/problem.ts';
+import { describeIssue } from '../util/validation.ts';
 import { gateErrors } from './feature-gates.ts';
 import { highestCpu, parsePercent, parseQuantity } from './quantity.ts';
 import { ADDED_IN, type FieldName, type KubeletSettings } from './schema.ts';

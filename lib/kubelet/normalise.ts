@@ -1,7 +1,7 @@
 import * as z from 'zod';
-import { isRecord } from '../model/hash.ts';
-import { didYouMean } from '../model/text.ts';
-import { validate, type FieldIssue, type FieldPath } from '../model/validation.ts';
+import { isRecord } from '../util/hash.ts';
+import { didYouMean } from '../util/text.ts';
+import { validate, type FieldIssue, type FieldPath } from '../util/validation.ts';
 
 export interface Walk {
   isDeferred: (value: unknown) => boolean;

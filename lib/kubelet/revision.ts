@@ -1,5 +1,5 @@
-import { canonicalJson, hashText } from '../model/hash.ts';
-import type { KubeletFields } from '../model/kubelet-handover.ts';
+import { canonicalJson, hashText } from '../util/hash.ts';
+import type { KubeletFields } from '../model/stored/kubelet-annotations.ts';
 
 export const KUBELET_TYPE = { apiVersion: 'kubelet.config.k8s.io/v1beta1', kind: 'KubeletConfiguration' };
 

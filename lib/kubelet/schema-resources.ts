@@ -1,6 +1,6 @@
 // The fields that share out the node: reservations, eviction, and the CPU, memory and topology managers.
 import * as z from 'zod';
-import { SECOND } from '../model/duration.ts';
+import { SECOND } from '../util/duration.ts';
 import { highestCpu, parsePercent, parseQuantity } from './quantity.ts';
 import { choice, duration, durationThat, flag, isPercent, isQuantity, mapOf, numberThat } from './values.ts';
 import { quantity, section, text, textThat, whole } from './values.ts';

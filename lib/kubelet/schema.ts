@@ -1,6 +1,6 @@
 // Every field of KubeletConfiguration from Kubernetes 1.30 to 1.36.
 import * as z from 'zod';
-import { MINUTE, SECOND } from '../model/duration.ts';
+import { MINUTE, SECOND } from '../util/duration.ts';
 import { resourceFields } from './schema-resources.ts';
 import { serverFields } from './schema-server.ts';
 import { address, choice, duration, durationThat, flag, isQuantity, section } from './values.ts';

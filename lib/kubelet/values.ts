@@ -1,6 +1,6 @@
 // The kinds of value that kubelet fields hold. Numbers and text stand in for each other, nothing else does.
 import * as z from 'zod';
-import { quote } from '../model/text.ts';
+import { quote } from '../util/text.ts';
 import { parseGoDuration, parsePercent, parseQuantity } from './quantity.ts';
 
 const INT32_MAX = 2 ** 31 - 1;

@@ -1,6 +1,6 @@
 // What a deployment may do in a cluster: `cluster join` grants exactly this, and `cluster check` tests it.
 import * as z from 'zod';
-import { NAMESPACE } from '../model/kubelet-handover.ts';
+import { NAMESPACE } from '../model/stored/kubelet-annotations.ts';
 import type { KubeApi } from './api.ts';
 
 export interface Permission {

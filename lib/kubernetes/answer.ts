@@ -2,7 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import { promisify } from 'node:util';
 import { gunzip } from 'node:zlib';
 import * as z from 'zod';
-import { SECOND } from '../model/duration.ts';
+import { SECOND } from '../util/duration.ts';
 
 export interface Answer {
   status: number;

@@ -1,9 +1,9 @@
 import type { IncomingMessage } from 'node:http';
 import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 import * as z from 'zod';
-import { SECOND, formatDuration, milliseconds } from '../model/duration.ts';
-import type { Policy } from '../model/policy.ts';
-import { messageOf } from '../model/problem.ts';
+import { SECOND, formatDuration, milliseconds } from '../util/duration.ts';
+import type { Policy } from '../model/api/policy.ts';
+import { messageOf } from '../util/problem.ts';
 import { readAnswer, statusMessage, type Answer } from './answer.ts';
 import { Connection } from './connection.ts';
 import type { Credentials, Endpoint } from './endpoint.ts';

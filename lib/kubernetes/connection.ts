@@ -4,8 +4,8 @@ import https from 'node:https';
 import { createSecureContext, type SecureContext } from 'node:tls';
 import { urlToHttpOptions } from 'node:url';
 import { SocksProxyAgent } from 'socks-proxy-agent';
-import { MINUTE } from '../model/duration.ts';
-import { hashText } from '../model/hash.ts';
+import { MINUTE } from '../util/duration.ts';
+import { hashText } from '../util/hash.ts';
 import type { Credentials, Endpoint } from './endpoint.ts';
 
 export interface Outgoing {

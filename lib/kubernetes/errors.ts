@@ -1,4 +1,4 @@
-import type { ClusterFault } from '../model/status.ts';
+import type { ClusterFault } from '../model/stored/status.ts';
 
 /** The cluster as a whole cannot be worked on for now. */
 export class ClusterError extends Error {

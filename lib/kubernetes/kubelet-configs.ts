@@ -1,13 +1,13 @@
 import * as z from 'zod';
 import { kubeletText } from '../kubelet/revision.ts';
-import { HOUR } from '../model/duration.ts';
+import { HOUR } from '../util/duration.ts';
 import {
   CONFIG_MAP_KEY,
   CONFIG_MAP_LABEL,
   NAMESPACE,
   configMapName,
   type KubeletFields,
-} from '../model/kubelet-handover.ts';
+} from '../model/stored/kubelet-annotations.ts';
 import type { KubeApi } from './api.ts';
 import { hasStatus, ignoring } from './errors.ts';
 

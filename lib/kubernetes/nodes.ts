@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import { nodeMetadataSchema, nodeSchema, withMetadata, type Node } from '../model/node.ts';
-import type { NodePatch } from '../plan/patch.ts';
+import { nodeMetadataSchema, nodeSchema, withMetadata, type Node } from '../model/k8s/node.ts';
+import type { NodePatch } from '../plan/diff/patch.ts';
 import { METADATA_ONLY, type KubeApi } from './api.ts';
 import { ignoring } from './errors.ts';
 

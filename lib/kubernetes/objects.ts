@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as z from 'zod';
-import { DAY, SECOND } from '../model/duration.ts';
-import { NAMESPACE } from '../model/kubelet-handover.ts';
+import { DAY, SECOND } from '../util/duration.ts';
+import { NAMESPACE } from '../model/stored/kubelet-annotations.ts';
 import { CONTROLLER } from './access.ts';
 import type { KubeApi } from './api.ts';
 import { ignoring } from './errors.ts';

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { podSchema, type Pod } from '../model/pod.ts';
+import { podSchema, type Pod } from '../model/k8s/pod.ts';
 import type { KubeApi } from './api.ts';
 import { RequestError } from './errors.ts';
 

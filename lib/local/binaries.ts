@@ -7,8 +7,8 @@ import { delimiter, join } from 'node:path';
 import { promisify } from 'node:util';
 import { parse } from 'yaml';
 import * as z from 'zod';
-import { MINUTE } from '../model/duration.ts';
-import { InputError, messageOf } from '../model/problem.ts';
+import { MINUTE } from '../util/duration.ts';
+import { InputError, messageOf } from '../util/problem.ts';
 
 const run = promisify(execFile);
 

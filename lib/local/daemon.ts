@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { createServer, type AddressInfo, type Server } from 'node:net';
 import { basename } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { MINUTE } from '../model/duration.ts';
+import { MINUTE } from '../util/duration.ts';
 
 export const LOOPBACK = '127.0.0.1';
 

@@ -2,7 +2,7 @@
 import { createServer, type IncomingMessage } from 'node:http';
 import { buffer } from 'node:stream/consumers';
 import * as z from 'zod';
-import { messageOf } from '../model/problem.ts';
+import { messageOf } from '../util/problem.ts';
 import { LOOPBACK, listenOnLoopback } from './daemon.ts';
 
 export const WEBHOOK_PATH = '/webhook';

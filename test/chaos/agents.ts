@@ -1,6 +1,6 @@
 // Stand-ins for the node agents, which speak the hand-over protocol and restart nothing.
 import { setTimeout as sleep } from 'node:timers/promises';
-import * as handover from '../../lib/model/kubelet-handover.ts';
+import * as handover from '../../lib/model/stored/kubelet-annotations.ts';
 import { stamp, type NodeHistory } from './node-history.ts';
 import type { Run } from './run-state.ts';
 import { MAX_PODS } from './scenario.ts';

@@ -1,6 +1,6 @@
 // What a person on call would do, by the calls behind `approve` and `redrive --send`.
 import { settleDeadLetters, takeDeadLetters } from '../../lib/aws/dead-letters.ts';
-import { requestPasses } from '../../lib/reconcile/operate.ts';
+import { requestPasses } from '../../lib/operations/control.ts';
 import type { Run } from './run-state.ts';
 
 export async function approveHold(run: Run, deployment, cluster: string, approved: Set<string>) {

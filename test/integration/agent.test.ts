@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { kubeletRevision, kubeletText } from '../../lib/kubelet/revision.ts';
-import { AGENT_CONDITION, POINTER_ANNOTATION } from '../../lib/model/kubelet-handover.ts';
+import { AGENT_CONDITION, POINTER_ANNOTATION } from '../../lib/model/stored/kubelet-annotations.ts';
 import { startClusters } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
 import { BREAKING, startStandInNode } from '../support/kubelet-stand-in.ts';

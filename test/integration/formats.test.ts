@@ -3,10 +3,10 @@ import { DynamoDBClient, GetItemCommand, PutItemCommand } from '@aws-sdk/client-
 import { afterAll, beforeAll, expect, it } from 'vitest';
 import { openDeployment } from '../../lib/aws/deployment.ts';
 import { decodeMessage } from '../../lib/aws/event-message.ts';
-import { Rulebook } from '../../lib/intent/intent.ts';
+import { Rulebook } from '../../lib/rules/intent.ts';
 import { startEmulators } from '../../lib/local/emulators.ts';
-import { nodeSchema } from '../../lib/model/node.ts';
-import { wakeSchema } from '../../lib/model/stored.ts';
+import { nodeSchema } from '../../lib/model/k8s/node.ts';
+import { wakeSchema } from '../../lib/model/stored/items.ts';
 import { wireNode } from '../support/planning.ts';
 
 let emulators, deployment, client;

@@ -4,8 +4,12 @@ import { parseAllDocuments } from 'yaml';
 import * as z from 'zod';
 import { KubeApi } from '../../lib/kubernetes/api.ts';
 import { manifestsYaml } from '../../lib/kubernetes/manifests/index.ts';
-import { AGENT_CONDITION, POINTER_ANNOTATION, REPORT_ANNOTATION } from '../../lib/model/kubelet-handover.ts';
-import { OWNERSHIP_ANNOTATION } from '../../lib/model/ownership.ts';
+import {
+  AGENT_CONDITION,
+  POINTER_ANNOTATION,
+  REPORT_ANNOTATION,
+} from '../../lib/model/stored/kubelet-annotations.ts';
+import { OWNERSHIP_ANNOTATION } from '../../lib/model/stored/ownership.ts';
 import { startClusters } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
 import { CLI, handOver } from '../support/kubelet-agent.ts';

@@ -7,8 +7,12 @@ import { fileURLToPath } from 'node:url';
 import { expect } from 'vitest';
 import { kubeletRevision, kubeletText } from '../../lib/kubelet/revision.ts';
 import { ignoring } from '../../lib/kubernetes/errors.ts';
-import { CONFIG_MAP_KEY, NAMESPACE, configMapName } from '../../lib/model/kubelet-handover.ts';
-import { POINTER_ANNOTATION, REPORT_ANNOTATION, reportSchema } from '../../lib/model/kubelet-handover.ts';
+import { CONFIG_MAP_KEY, NAMESPACE, configMapName } from '../../lib/model/stored/kubelet-annotations.ts';
+import {
+  POINTER_ANNOTATION,
+  REPORT_ANNOTATION,
+  reportSchema,
+} from '../../lib/model/stored/kubelet-annotations.ts';
 import { eventually } from './eventually.ts';
 
 export const CLI = fileURLToPath(new URL('../../dist/cli/nodesync.mjs', import.meta.url));

@@ -8,8 +8,8 @@ import { controllerManifests } from '../../lib/kubernetes/manifests/controller.t
 import { admissionManifests, namespaceManifest } from '../../lib/kubernetes/manifests/index.ts';
 import { applyManifest } from '../../lib/kubernetes/objects.ts';
 import { startPipeline } from '../../lib/local/pipeline.ts';
-import { fleetStatus } from '../../lib/reconcile/fleet-status.ts';
-import { awaitPasses, push, requestPasses } from '../../lib/reconcile/operate.ts';
+import { fleetStatus } from '../../lib/operations/fleet-status.ts';
+import { awaitPasses, push, requestPasses } from '../../lib/operations/control.ts';
 import { configOf } from './documents.ts';
 
 /** Installs what `cluster join` does, and returns a token with exactly those permissions. */

@@ -1,10 +1,10 @@
 // Drives the pure planner over Node objects in memory.
-import { Rulebook } from '../../lib/intent/intent.ts';
-import { machineSchema } from '../../lib/model/machine.ts';
-import { nodeSchema } from '../../lib/model/node.ts';
-import { controlSchema } from '../../lib/model/stored.ts';
-import { assignNodes, planCluster } from '../../lib/plan/cluster.ts';
-import { needsWrite, nodePatch } from '../../lib/plan/patch.ts';
+import { Rulebook } from '../../lib/rules/intent.ts';
+import { machineSchema } from '../../lib/model/api/machine.ts';
+import { nodeSchema } from '../../lib/model/k8s/node.ts';
+import { controlSchema } from '../../lib/model/stored/items.ts';
+import { assignNodes, planCluster } from '../../lib/plan/plan-cluster.ts';
+import { needsWrite, nodePatch } from '../../lib/plan/diff/patch.ts';
 
 export const NOW = Date.parse('2026-03-04T12:00:00Z');
 

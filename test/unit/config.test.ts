@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { parseConfig } from '../../lib/config/parse.ts';
-import { clusterSettings, configSchema } from '../../lib/model/config.ts';
-import { InputError } from '../../lib/model/problem.ts';
+import { clusterSettings, configSchema } from '../../lib/model/api/config.ts';
+import { InputError } from '../../lib/util/problem.ts';
 import { cluster, configOf, fleet, pool, rule } from '../support/documents.ts';
 
 const parse = (text) => parseConfig([{ name: 'rules.yaml', text }]);

@@ -4,8 +4,8 @@ import { decodeMessage, encodeMessage } from '../../lib/aws/event-message.ts';
 import { inGroupOrder } from '../../lib/aws/sqs-batch.ts';
 import { unwrap } from '../../lib/inventory/envelopes.ts';
 import { rule } from '../../lib/inventory/order.ts';
-import { eventSchema } from '../../lib/model/event.ts';
-import { InputError } from '../../lib/model/problem.ts';
+import { eventSchema } from '../../lib/model/api/event.ts';
+import { InputError } from '../../lib/util/problem.ts';
 import { deletion, upsert } from '../support/documents.ts';
 
 const NOW = Date.parse('2026-03-04T12:00:00Z');

@@ -2,8 +2,8 @@ import { Ajv } from 'ajv';
 import { readFileSync, readdirSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
 import { parse, parseAllDocuments } from 'yaml';
-import { DOCUMENT_SCHEMAS } from '../../lib/model/config.ts';
-import { eventSchema } from '../../lib/model/event.ts';
+import { DOCUMENT_SCHEMAS } from '../../lib/model/api/config.ts';
+import { eventSchema } from '../../lib/model/api/event.ts';
 import { schemaFiles } from '../../scripts/json-schemas.ts';
 
 const read = (path) => readFileSync(path, 'utf8');

@@ -3,8 +3,8 @@ import { resolve } from 'node:path';
 import { keepMemorySmall } from '../../agent/memory.ts';
 import type { AgentOptions } from '../../agent/options.ts';
 import { PROTECTED_FIELDS } from '../../kubelet/protected.ts';
-import { DAY, MINUTE, durationSchema, isoTime, milliseconds } from '../../model/duration.ts';
-import { expectedOneOf } from '../../model/validation.ts';
+import { DAY, MINUTE, durationSchema, isoTime, milliseconds } from '../../util/duration.ts';
+import { expectedOneOf } from '../../util/validation.ts';
 import { EXIT } from '../exit.ts';
 import { note } from '../output/terminal.ts';
 

@@ -1,5 +1,5 @@
 import { Command } from 'commander';
-import { applyToCluster, collectAfter } from '../../reconcile/apply.ts';
+import { applyToCluster, collectAfter } from '../../operations/apply.ts';
 import { forEachCluster, targetsOfFile } from '../clusters.ts';
 import * as option from '../options.ts';
 import { diffOf, type ClusterDiff } from '../output/diff.ts';

@@ -2,8 +2,8 @@ import { Command } from 'commander';
 import { existsSync } from 'node:fs';
 import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { InputError } from '../../model/problem.ts';
-import { printable } from '../../model/text.ts';
+import { InputError } from '../../util/problem.ts';
+import { printable } from '../../util/text.ts';
 import { print } from '../output/terminal.ts';
 
 const FILES = {

@@ -1,7 +1,7 @@
 import { Command, Option } from 'commander';
 import { admissionManifests, manifestsYaml, namespaceManifest } from '../../kubernetes/manifests/index.ts';
 import { daemonSetAgentManifests, systemdAgentManifests } from '../../kubernetes/manifests/index.ts';
-import { VERSION } from '../../model/version.ts';
+import { VERSION } from '../../util/version.ts';
 import { note, print, printJson } from '../output/terminal.ts';
 
 // A bare name would be looked up in a public registry, and the pod is privileged.

@@ -1,10 +1,10 @@
 import { Command } from 'commander';
-import { InputError } from '../../model/problem.ts';
-import { didYouMean, plural, printable, quote } from '../../model/text.ts';
-import { expectedOneOf } from '../../model/validation.ts';
-import { countByZone, type PlacedPool } from '../../plan/placement.ts';
-import { firstToRetire, nextDomain } from '../../plan/pool-advice.ts';
-import { findViolations } from '../../plan/violations.ts';
+import { InputError } from '../../util/problem.ts';
+import { didYouMean, plural, printable, quote } from '../../util/text.ts';
+import { expectedOneOf } from '../../util/validation.ts';
+import { countByZone, type PlacedPool } from '../../placement/placement.ts';
+import { firstToRetire, nextDomain } from '../../placement/pool-advice.ts';
+import { findViolations } from '../../placement/violations.ts';
 import { EXIT } from '../exit.ts';
 import * as option from '../options.ts';
 import { note, paint, print, printJson, table } from '../output/terminal.ts';

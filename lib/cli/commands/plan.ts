@@ -1,6 +1,6 @@
 import { Command } from 'commander';
-import { summarize } from '../../plan/summary.ts';
-import { planSurvey } from '../../reconcile/survey.ts';
+import { summarize } from '../../plan/report/summary.ts';
+import { planSurvey } from '../../sync/load-from-file.ts';
 import { forEachCluster, targetsOfDeployment, targetsOfFile } from '../clusters.ts';
 import * as option from '../options.ts';
 import { diffOf, type ClusterDiff } from '../output/diff.ts';

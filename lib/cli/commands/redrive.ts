@@ -1,8 +1,8 @@
 import { Command, Option } from 'commander';
 import { settleDeadLetters, takeDeadLetters, type DeadLetter } from '../../aws/dead-letters.ts';
-import { isoTime } from '../../model/duration.ts';
-import { InputError } from '../../model/problem.ts';
-import { plural, printable, quote } from '../../model/text.ts';
+import { isoTime } from '../../util/duration.ts';
+import { InputError } from '../../util/problem.ts';
+import { plural, printable, quote } from '../../util/text.ts';
 import { findDeployment } from '../deployment.ts';
 import * as option from '../options.ts';
 import { paint, print, printJson } from '../output/terminal.ts';

@@ -1,10 +1,10 @@
 import { Command } from 'commander';
 import { KubeconfigFile } from '../../clusters/kubeconfig-file.ts';
-import { Rulebook } from '../../intent/intent.ts';
-import { InputError } from '../../model/problem.ts';
-import { plural } from '../../model/text.ts';
-import { collectAfter } from '../../reconcile/apply.ts';
-import { disown, release } from '../../reconcile/release.ts';
+import { Rulebook } from '../../rules/intent.ts';
+import { InputError } from '../../util/problem.ts';
+import { plural } from '../../util/text.ts';
+import { collectAfter } from '../../operations/apply.ts';
+import { disown, release } from '../../operations/release.ts';
 import { connect } from '../clusters.ts';
 import { readConfig } from '../inputs.ts';
 import * as option from '../options.ts';

@@ -1,5 +1,5 @@
-import { groupBy } from '../../model/lists.ts';
-import { printable, someOf } from '../../model/text.ts';
+import { groupBy } from '../../util/lists.ts';
+import { printable, someOf } from '../../util/text.ts';
 import { clusterNotes, nodeLines, totalsText, type Paint } from './diff-text.ts';
 import type { ClusterDiff } from './diff.ts';
 

@@ -1,7 +1,7 @@
-import { countBy } from '../../model/lists.ts';
-import type { Problem } from '../../model/problem.ts';
-import { plural, printable, quote, someOf } from '../../model/text.ts';
-import type { Action } from '../../plan/changes.ts';
+import { countBy } from '../../util/lists.ts';
+import type { Problem } from '../../util/problem.ts';
+import { plural, printable, quote, someOf } from '../../util/text.ts';
+import type { Action } from '../../plan/diff/changes.ts';
 import type { ChangeLine, ClusterDiff, NodeDiff } from './diff.ts';
 import { paint, type Colour } from './terminal.ts';
 

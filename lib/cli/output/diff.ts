@@ -1,19 +1,19 @@
 // The result of `plan`, `apply` and `release`, in the shape that `-o json` prints.
-import { leavesOf } from '../../intent/rule.ts';
+import { leavesOf } from '../../rules/rule.ts';
 import { readKubeletConfig } from '../../kubernetes/kubelet-configs.ts';
-import { canonicalJson } from '../../model/hash.ts';
-import type { KubeletFields } from '../../model/kubelet-handover.ts';
-import { groupBy, unique } from '../../model/lists.ts';
-import { keyOf, kindOf, type Kind } from '../../model/ownership.ts';
-import { isError, type Problem } from '../../model/problem.ts';
-import type { Counts, Hold, KubeletPhase } from '../../model/status.ts';
-import type { Action, Change } from '../../plan/changes.ts';
-import { machineKeyOf } from '../../plan/cluster.ts';
-import { describeHeld } from '../../plan/describe.ts';
-import type { Outcome } from '../../plan/outcome.ts';
-import { placeOf } from '../../plan/placement.ts';
-import { concernsOf, type NodeSummary } from '../../plan/summary.ts';
-import type { Applied } from '../../reconcile/apply.ts';
+import { canonicalJson } from '../../util/hash.ts';
+import type { KubeletFields } from '../../model/stored/kubelet-annotations.ts';
+import { groupBy, unique } from '../../util/lists.ts';
+import { keyOf, kindOf, type Kind } from '../../model/stored/ownership.ts';
+import { isError, type Problem } from '../../util/problem.ts';
+import type { Counts, Hold, KubeletPhase } from '../../model/stored/status.ts';
+import type { Action, Change } from '../../plan/diff/changes.ts';
+import { machineKeyOf } from '../../plan/plan-cluster.ts';
+import { describeHeld } from '../../plan/report/describe.ts';
+import type { Outcome } from '../../plan/report/outcome.ts';
+import { placeOf } from '../../placement/placement.ts';
+import { concernsOf, type NodeSummary } from '../../plan/report/summary.ts';
+import type { Applied } from '../../operations/apply.ts';
 
 export interface ChangeLine {
   action: Action;

@@ -1,8 +1,8 @@
 import type { Deployment } from '../../aws/deployment.ts';
-import { MINUTE, formatDuration } from '../../model/duration.ts';
-import type { Attention, Hold } from '../../model/status.ts';
-import { plural, printable } from '../../model/text.ts';
-import { fleetStatus, type ClusterView, type FleetView } from '../../reconcile/fleet-status.ts';
+import { MINUTE, formatDuration } from '../../util/duration.ts';
+import type { Attention, Hold } from '../../model/stored/status.ts';
+import { plural, printable } from '../../util/text.ts';
+import { fleetStatus, type ClusterView, type FleetView } from '../../operations/fleet-status.ts';
 import { EXIT } from '../exit.ts';
 import type { Options } from '../options.ts';
 import { paint, printJson, printLines, table, type Colour } from './terminal.ts';

@@ -1,5 +1,5 @@
 import { stripVTControlCharacters, styleText } from 'node:util';
-import { printable } from '../../model/text.ts';
+import { printable } from '../../util/text.ts';
 
 export type Colour = 'green' | 'red' | 'yellow' | 'cyan' | 'magenta' | 'bold' | 'dim';
 

@@ -1,8 +1,8 @@
 // Tells the formats that are written in JSON or YAML apart, and finds their records.
-import { isRecord } from '../../model/hash.ts';
-import { messageOf } from '../../model/problem.ts';
-import { objectsOf, type SourceSpec } from '../../model/source.ts';
-import { plural, printable } from '../../model/text.ts';
+import { isRecord } from '../../util/hash.ts';
+import { messageOf } from '../../util/problem.ts';
+import { objectsOf, type SourceSpec } from '../../model/api/source.ts';
+import { plural, printable } from '../../util/text.ts';
 import { rejected, type Admit } from '../admit.ts';
 import { textOf } from '../draft.ts';
 import { unwrap } from '../envelopes.ts';

@@ -1,5 +1,5 @@
 // JSON.parse would do, but it knows no lines, turns 1.10 into 1.1 and lets a repeated key win in silence.
-import { quote } from '../../model/text.ts';
+import { quote } from '../../util/text.ts';
 import { setMember } from '../draft.ts';
 import { enforce, MAX_NESTING, MAX_RECORDS, MAX_VALUES } from './limits.ts';
 import { LineError, LOCATED_DEPTH, type Parsed } from './parsed.ts';

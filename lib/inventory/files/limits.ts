@@ -1,6 +1,6 @@
 // Well above what 100,000 machines need in the wordiest format, and low enough to fit in memory.
-import { InputError } from '../../model/problem.ts';
-import { plural } from '../../model/text.ts';
+import { InputError } from '../../util/problem.ts';
+import { plural } from '../../util/text.ts';
 
 export const MAX_INVENTORY_BYTES = 256 * 1024 * 1024;
 export const TOO_LARGE = `is larger than ${MAX_INVENTORY_BYTES / 2 ** 20} MiB`;

@@ -1,6 +1,6 @@
-import { InputError } from '../../model/problem.ts';
-import type { SourceSpec } from '../../model/source.ts';
-import { printable } from '../../model/text.ts';
+import { InputError } from '../../util/problem.ts';
+import type { SourceSpec } from '../../model/api/source.ts';
+import { printable } from '../../util/text.ts';
 import { addVerdict, admitter } from '../admit.ts';
 import { isRawAnsibleIni, RAW_ANSIBLE_HINT } from '../formats/ansible.ts';
 import { emptyListing, type Listing } from '../listing.ts';

@@ -1,8 +1,8 @@
 // Native events and webhook bodies that were saved to a file.
-import { eventSchema } from '../../model/event.ts';
-import { isRecord } from '../../model/hash.ts';
-import type { SourceSpec } from '../../model/source.ts';
-import { describeIssues, validate } from '../../model/validation.ts';
+import { eventSchema } from '../../model/api/event.ts';
+import { isRecord } from '../../util/hash.ts';
+import type { SourceSpec } from '../../model/api/source.ts';
+import { describeIssues, validate } from '../../util/validation.ts';
 import { rejected, type Admit } from '../admit.ts';
 import { microseconds } from '../order.ts';
 import { judgeWebhook } from '../webhook.ts';

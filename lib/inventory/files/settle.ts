@@ -1,6 +1,6 @@
 // Decides between records of one file that speak of the same machine.
-import { compareText, hashValue } from '../../model/hash.ts';
-import { quote, someOf } from '../../model/text.ts';
+import { compareText, hashValue } from '../../util/hash.ts';
+import { quote, someOf } from '../../util/text.ts';
 import { rejected, type Verdict } from '../admit.ts';
 import type { Sequence } from './parsed.ts';
 

@@ -1,6 +1,6 @@
 // The records of a CSV or TSV file.
-import { objectsOf, type SourceSpec } from '../../model/source.ts';
-import { plural, quote } from '../../model/text.ts';
+import { objectsOf, type SourceSpec } from '../../model/api/source.ts';
+import { plural, quote } from '../../util/text.ts';
 import { rejected, type Admit } from '../admit.ts';
 import { columnKey, type Draft } from '../draft.ts';
 import { columnReader, fieldOfTitle, pathOfTitle } from '../formats/columns.ts';

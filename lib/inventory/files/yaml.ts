@@ -1,6 +1,6 @@
 // js-yaml, because it reads a large inventory more than ten times as fast as the `yaml` package.
 import { FAILSAFE_SCHEMA, loadAll, Type, YAMLException, type LoadOptions } from 'js-yaml';
-import { printable } from '../../model/text.ts';
+import { printable } from '../../util/text.ts';
 import { enforce, MAX_EXPANDED_SIZE, MAX_MERGED_KEYS, MAX_NESTING, MAX_VALUES } from './limits.ts';
 import { LineError, type Parsed } from './parsed.ts';
 

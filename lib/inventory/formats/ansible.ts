@@ -1,5 +1,5 @@
 // The output of `ansible-inventory --list`.
-import { compareText, isRecord } from '../../model/hash.ts';
+import { compareText, isRecord } from '../../util/hash.ts';
 import { entriesOf, isPresent, itemsOf, member, textOf, type Draft } from '../draft.ts';
 import { enforce, MAX_VALUES } from '../files/limits.ts';
 

@@ -1,6 +1,6 @@
 // A table whose columns are machine fields. The other columns become attributes.
-import { isRecord } from '../../model/hash.ts';
-import { machineFields, withoutPrefixLength } from '../../model/machine.ts';
+import { isRecord } from '../../util/hash.ts';
+import { machineFields, withoutPrefixLength } from '../../model/api/machine.ts';
 import { columnKey, setMember, splitList, type Draft } from '../draft.ts';
 
 const bare = (title: string): string => title.toLowerCase().replace(/[\s_-]/g, '');

@@ -1,7 +1,7 @@
 // Devices and virtual machines as the APIs and webhooks of NetBox and Nautobot give them.
-import { compareText, isRecord } from '../../model/hash.ts';
-import { withoutPrefixLength } from '../../model/machine.ts';
-import type { ObjectKind } from '../../model/source.ts';
+import { compareText, isRecord } from '../../util/hash.ts';
+import { withoutPrefixLength } from '../../model/api/machine.ts';
+import type { ObjectKind } from '../../model/api/source.ts';
 import { rejected, type Admit, type Verdict } from '../admit.ts';
 import { entriesOf, isPresent, itemsOf, member, textOf, type Draft } from '../draft.ts';
 

@@ -4,9 +4,9 @@ import https from 'node:https';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { rootCertificates } from 'node:tls';
 import * as z from 'zod';
-import { MINUTE, SECOND } from '../../model/duration.ts';
-import { messageOf } from '../../model/problem.ts';
-import { printable, quote } from '../../model/text.ts';
+import { MINUTE, SECOND } from '../../util/duration.ts';
+import { messageOf } from '../../util/problem.ts';
+import { printable, quote } from '../../util/text.ts';
 import { member, textOf } from '../draft.ts';
 
 const ATTEMPTS = 3;

@@ -1,5 +1,5 @@
-import { objectsOf, type NetboxPull, type ObjectKind, type SourceSpec } from '../../model/source.ts';
-import { plural } from '../../model/text.ts';
+import { objectsOf, type NetboxPull, type ObjectKind, type SourceSpec } from '../../model/api/source.ts';
+import { plural } from '../../util/text.ts';
 import { admitter } from '../admit.ts';
 import { MAX_RECORDS } from '../files/limits.ts';
 import { judgeObject, netboxId } from '../formats/netbox.ts';

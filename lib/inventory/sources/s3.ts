@@ -1,8 +1,8 @@
 import { GetObjectCommand, S3Client } from '@aws-sdk/client-s3';
 import { addAbortSignal, type Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
-import { messageOf } from '../../model/problem.ts';
-import type { S3Pull, SourceSpec } from '../../model/source.ts';
+import { messageOf } from '../../util/problem.ts';
+import type { S3Pull, SourceSpec } from '../../model/api/source.ts';
 import { MAX_INVENTORY_BYTES, TOO_LARGE } from '../files/limits.ts';
 import { readInventory } from '../files/read.ts';
 import { absentFrom, type Snapshot } from './snapshot.ts';

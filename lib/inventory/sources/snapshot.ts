@@ -1,6 +1,6 @@
 // What the pull sources have in common.
-import type { SourceSpec } from '../../model/source.ts';
-import { quote, someOf } from '../../model/text.ts';
+import type { SourceSpec } from '../../model/api/source.ts';
+import { quote, someOf } from '../../util/text.ts';
 import { addVerdict, rejected, type Verdict } from '../admit.ts';
 import { emptyListing, type Listing } from '../listing.ts';
 

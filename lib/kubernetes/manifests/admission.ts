@@ -1,6 +1,10 @@
 // RBAC cannot say "only your own Node" or "only this annotation", so admission policies do.
-import { AGENT_CONDITION, POINTER_ANNOTATION, REPORT_ANNOTATION } from '../../model/kubelet-handover.ts';
-import { OWNERSHIP_ANNOTATION } from '../../model/ownership.ts';
+import {
+  AGENT_CONDITION,
+  POINTER_ANNOTATION,
+  REPORT_ANNOTATION,
+} from '../../model/stored/kubelet-annotations.ts';
+import { OWNERSHIP_ANNOTATION } from '../../model/stored/ownership.ts';
 import { AGENT_USER, KUBELETS_GROUP, LABELS, type Manifest } from './manifest.ts';
 
 const apiVersion = 'admissionregistration.k8s.io/v1';

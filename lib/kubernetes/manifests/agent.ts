@@ -1,4 +1,4 @@
-import { NAMESPACE } from '../../model/kubelet-handover.ts';
+import { NAMESPACE } from '../../model/stored/kubelet-annotations.ts';
 import { AGENT_NAME, KUBELETS_GROUP, LABELS, type Manifest } from './manifest.ts';
 
 const RBAC_GROUP = 'rbac.authorization.k8s.io';

@@ -1,4 +1,4 @@
-import { NAMESPACE } from '../../model/kubelet-handover.ts';
+import { NAMESPACE } from '../../model/stored/kubelet-annotations.ts';
 import { CONTROLLER, PERMISSIONS, permissionsFor } from '../access.ts';
 import { LABELS, type Manifest } from './manifest.ts';
 

@@ -1,4 +1,4 @@
-import { NAMESPACE } from '../../model/kubelet-handover.ts';
+import { NAMESPACE } from '../../model/stored/kubelet-annotations.ts';
 
 export interface Manifest {
   apiVersion: string;

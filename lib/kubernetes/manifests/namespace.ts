@@ -1,4 +1,4 @@
-import { NAMESPACE } from '../../model/kubelet-handover.ts';
+import { NAMESPACE } from '../../model/stored/kubelet-annotations.ts';
 import { LABELS, type Manifest } from './manifest.ts';
 
 /** Holds the kubelet revisions and the agent, whose pods are privileged. */

@@ -8,7 +8,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { rootCertificates } from 'node:tls';
 import { afterAll, beforeAll, beforeEach, describe, expect, it, vi } from 'vitest';
 import { kubeconfigText } from '../../../lib/clusters/kubeconfig-text.ts';
-import { joinedClusters } from '../../../lib/model/connection.ts';
+import { joinedClusters } from '../../../lib/model/api/connection.ts';
 import { role, source, upsert } from '../../support/documents.ts';
 import { eventually } from '../../support/eventually.ts';
 import { useFleet } from '../../support/fleet.ts';

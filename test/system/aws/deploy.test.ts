@@ -11,7 +11,7 @@ import { afterAll, afterEach, beforeAll, describe, expect, it } from 'vitest';
 import { openDeployment } from '../../../lib/aws/deployment.ts';
 import { readSettings } from '../../../lib/aws/settings.ts';
 import { kubeconfigText } from '../../../lib/clusters/kubeconfig-text.ts';
-import { placementEventSchema } from '../../../lib/model/placement-event.ts';
+import { placementEventSchema } from '../../../lib/model/api/placement-event.ts';
 import { startClusters } from '../../support/cluster.ts';
 import { MOTO_FOR_CDK, bootstrap, deploy, runStack } from '../../support/deployed-stack.ts';
 import { expectDocumentedUsage, typicalMachine } from '../../support/deployed-usage.ts';

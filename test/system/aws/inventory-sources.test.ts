@@ -9,7 +9,7 @@ import { afterAll, beforeAll, describe, expect, it, vi } from 'vitest';
 import { instanceOfProviderId } from '../../../lib/inventory/ec2-hints.ts';
 import { readInstances } from '../../../lib/inventory/ec2.ts';
 import { listSource } from '../../../lib/inventory/pull.ts';
-import { sourceSpecSchema } from '../../../lib/model/source.ts';
+import { sourceSpecSchema } from '../../../lib/model/api/source.ts';
 import { startMoto } from '../../support/moto.ts';
 
 let moto;

@@ -2,8 +2,8 @@ import { readFileSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
 import { readSettings } from '../../../lib/aws/settings.ts';
 import { FUNCTIONS, QUEUES } from '../../../lib/aws/topology.ts';
-import { joinedClusters } from '../../../lib/model/connection.ts';
-import { METRICS } from '../../../lib/model/metrics.ts';
+import { joinedClusters } from '../../../lib/model/api/connection.ts';
+import { METRICS } from '../../../lib/model/api/metrics.ts';
 import { ACCOUNT, REGION, arn } from '../../support/iam.ts';
 import { EVERY_OPTION, KEY, synth } from './support.ts';
 

@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { hasValidSignature, isWebhookBody, webhookEvents } from '../../../lib/inventory/webhook.ts';
-import { eventSchema } from '../../../lib/model/event.ts';
+import { eventSchema } from '../../../lib/model/api/event.ts';
 import { device, related, sign, virtualMachine, webhookBody } from '../../support/netbox.ts';
 import { fixture, machine, namesIn, read, sourceWith } from './support.ts';
 

@@ -5,9 +5,9 @@ import { stringify } from 'yaml';
 import { parseJson } from '../../../lib/inventory/files/json.ts';
 import { plainMachine } from '../../../lib/inventory/plain-machine.ts';
 import { webhookEvents } from '../../../lib/inventory/webhook.ts';
-import { eventSchema } from '../../../lib/model/event.ts';
-import { machineFields, machineSchema } from '../../../lib/model/machine.ts';
-import { InputError } from '../../../lib/model/problem.ts';
+import { eventSchema } from '../../../lib/model/api/event.ts';
+import { machineFields, machineSchema } from '../../../lib/model/api/machine.ts';
+import { InputError } from '../../../lib/util/problem.ts';
 import { device, webhookBody } from '../../support/netbox.ts';
 import { fixture, read, sourceWith } from './support.ts';
 

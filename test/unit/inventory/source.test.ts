@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
-import { isPulled, pullInterval, sourceSpecSchema } from '../../../lib/model/source.ts';
-import { describeIssues, validate } from '../../../lib/model/validation.ts';
+import { isPulled, pullInterval, sourceSpecSchema } from '../../../lib/model/api/source.ts';
+import { describeIssues, validate } from '../../../lib/util/validation.ts';
 import { machine, namesIn, read, sourceWith } from './support.ts';
 
 const netbox = (pull) => ({

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { readInventory } from '../../../lib/inventory/files/read.ts';
-import { sourceSpecSchema } from '../../../lib/model/source.ts';
+import { sourceSpecSchema } from '../../../lib/model/api/source.ts';
 
 export const sourceWith = (spec = {}) => sourceSpecSchema.parse(spec);
 

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { checkKubeletConfig, checkKubeletFragment } from '../../../lib/kubelet/check.ts';
 import { kubeletSchema } from '../../../lib/kubelet/schema.ts';
-import { describeIssue } from '../../../lib/model/validation.ts';
+import { describeIssue } from '../../../lib/util/validation.ts';
 
 const check = (fields, unchecked = []) => checkKubeletConfig(fields, { unchecked });
 const errorsOf = (fields) => check(fields).errors.map(describeIssue).join('\n');

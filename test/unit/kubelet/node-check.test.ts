@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { autoscalerOf, checkKubeletOnNode } from '../../../lib/kubelet/node-check.ts';
-import { nodeSchema } from '../../../lib/model/node.ts';
+import { nodeSchema } from '../../../lib/model/k8s/node.ts';
 
 function node({
   version = 'v1.34.3',

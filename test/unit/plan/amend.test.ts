@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
-import { nodeSchema } from '../../../lib/model/node.ts';
-import { amend } from '../../../lib/plan/amend.ts';
+import { nodeSchema } from '../../../lib/model/k8s/node.ts';
+import { amend } from '../../../lib/plan/plan-known-nodes.ts';
 import { configOf, names, rule } from '../../support/documents.ts';
 import { member, pass, wireNode } from '../../support/planning.ts';
 

@@ -1,11 +1,11 @@
 import { describe, expect, it } from 'vitest';
-import { countBy } from '../../../lib/model/lists.ts';
-import { statusSchema } from '../../../lib/model/status.ts';
-import { controlSchema, fleetSchema } from '../../../lib/model/stored.ts';
-import { linkClusters } from '../../../lib/plan/links.ts';
-import { backOff, nextSweep, schedule } from '../../../lib/plan/schedule.ts';
-import { summarize } from '../../../lib/plan/summary.ts';
-import { nextWave, revisionOf, withRevision } from '../../../lib/plan/waves.ts';
+import { countBy } from '../../../lib/util/lists.ts';
+import { statusSchema } from '../../../lib/model/stored/status.ts';
+import { controlSchema, fleetSchema } from '../../../lib/model/stored/items.ts';
+import { linkClusters } from '../../../lib/fleet/links.ts';
+import { backOff, nextSweep, schedule } from '../../../lib/plan/report/schedule.ts';
+import { summarize } from '../../../lib/plan/report/summary.ts';
+import { nextWave, revisionOf, withRevision } from '../../../lib/fleet/waves.ts';
 import { cluster, configOf, names } from '../../support/documents.ts';
 import { NOW, pass } from '../../support/planning.ts';
 

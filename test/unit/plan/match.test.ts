@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
-import { nodeSchema } from '../../../lib/model/node.ts';
-import { matchNodes } from '../../../lib/plan/match.ts';
+import { nodeSchema } from '../../../lib/model/k8s/node.ts';
+import { matchNodes } from '../../../lib/plan/match/match.ts';
 import { member, wireNode } from '../../support/planning.ts';
 
 const node = (name, providerID?, address?) =>

@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { countBy } from '../../../lib/model/lists.ts';
-import { placePools } from '../../../lib/plan/placement.ts';
-import { firstToRetire, nextDomain } from '../../../lib/plan/pool-advice.ts';
-import { findViolations } from '../../../lib/plan/violations.ts';
+import { countBy } from '../../../lib/util/lists.ts';
+import { placePools } from '../../../lib/placement/placement.ts';
+import { firstToRetire, nextDomain } from '../../../lib/placement/pool-advice.ts';
+import { findViolations } from '../../../lib/placement/violations.ts';
 import { names } from '../../support/documents.ts';
 
 const DOMAINS = ['a', 'b', 'c'];

@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { parseSkip } from '../../../lib/plan/rollout-standing.ts';
-import { isInWindow } from '../../../lib/plan/window.ts';
-import { nodeSchema } from '../../../lib/model/node.ts';
+import { parseSkip } from '../../../lib/plan/rollout/node-state.ts';
+import { isInWindow } from '../../../lib/plan/disruption/window.ts';
+import { nodeSchema } from '../../../lib/model/k8s/node.ts';
 import { configOf, fleet, names, rule } from '../../support/documents.ts';
 import { NOW, pass, wireNode } from '../../support/planning.ts';
 

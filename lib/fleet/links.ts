@@ -1,0 +1,106 @@
+import { aliasResolver, type Config } from '../model/api/config.ts';
+import {
+  connectionId,
+  directConnection,
+  type ClusterSource,
+  type Connection,
+  type Found,
+} from '../model/api/connection.ts';
+import { MINUTE } from '../util/duration.ts';
+import { canonicalJson, hashValue } from '../util/hash.ts';
+import { groupBy } from '../util/lists.ts';
+import type { Link } from '../model/stored/items.ts';
+
+/** `found` is absent when the source could not be listed. */
+export interface SourceListing {
+  source: ClusterSource;
+  found?: Found[];
+}
+
+export const sourceId = (source: ClusterSource): string => `${source.type} ${hashValue(source, 8)}`;
+
+/** The source of a link that `cluster join` wrote. A new secret can take minutes to show in a listing. */
+export const JOINED = 'join';
+const LISTING_LAG = 10 * MINUTE;
+
+interface Candidate extends Found {
+  source: string;
+}
+
+/** A secret's ARN is its name and six more characters. */
+function isNamedBy(connection: Connection, text: string): boolean {
+  const id = connectionId(connection);
+  return id === text || (connection.type === 'secret' && /:secret:(.*)-\w{6}$/.exec(id)?.[1] === text);
+}
+
+/** Decides which connection each cluster name stands for. A link that is the same keeps its time. */
+export function linkClusters(
+  listings: SourceListing[],
+  present: Map<string, Link>,
+  config: Config,
+  now: number,
+): Map<string, Link> {
+  const resolve = aliasResolver(config);
+  const failed = new Set(listings.filter(({ found }) => !found).map(({ source }) => sourceId(source)));
+  const isUnrefuted = ({ source, since }: Link): boolean =>
+    failed.has(source) || (source === JOINED && now - since < LISTING_LAG);
+  const known = [...present].flatMap(([name, link]) =>
+    link.connection && isUnrefuted(link) ? [{ name, connection: link.connection, source: link.source }] : [],
+  );
+  const listed = listings.flatMap(({ source, found = [] }) =>
+    found.map((one) => ({ ...one, source: sourceId(source) })),
+  );
+  // Two sources may well list the same thing.
+  const candidates = [
+    ...new Map([...known, ...listed].map((one) => [connectionId(one.connection), one])).values(),
+  ];
+
+  const chosen = chosenByDocuments(
+    config,
+    candidates,
+    listings.map(({ source }) => source),
+  );
+  const taken = new Set(chosen.map(({ connection }) => connectionId(connection)));
+  const free = candidates.filter(({ connection }) => !taken.has(connectionId(connection)));
+  const claims = new Map([
+    ...groupBy(free, ({ name }) => resolve(name)),
+    ...groupBy(chosen, ({ name }) => name),
+  ]);
+
+  return new Map([...claims].map(([name, claimants]) => [name, linkFor(claimants, present.get(name), now)]));
+}
+
+function chosenByDocuments(config: Config, candidates: Candidate[], sources: ClusterSource[]): Candidate[] {
+  return config.clusters.flatMap(({ name, spec: { connection: text } }) => {
+    if (text === undefined) return [];
+    const listed = candidates.find(({ connection }) => isNamedBy(connection, text));
+    if (listed) return [{ ...listed, name }];
+    // `dev` reads the same documents, and knows its clusters from a kubeconfig alone.
+    const canReachAws = sources.some(({ type }) => type !== 'kubeconfig');
+    return canReachAws && !/^context:|#/.test(text)
+      ? [{ name, connection: directConnection(text, sources), source: 'document' }]
+      : [];
+  });
+}
+
+/** Of several claimants, only the one that had the name already may keep it. */
+function linkFor(claimants: Candidate[], present: Link | undefined, now: number): Link {
+  const presentId = present?.connection && connectionId(present.connection);
+  const winner =
+    claimants.length === 1
+      ? claimants[0]
+      : claimants.find(({ connection }) => connectionId(connection) === presentId);
+  const rivals = claimants
+    .filter((one) => one !== winner)
+    .map(({ connection }) => connectionId(connection))
+    .sort();
+  const isSame =
+    present &&
+    canonicalJson([present.connection, present.rivals]) === canonicalJson([winner?.connection, rivals]);
+  return {
+    connection: winner?.connection,
+    rivals,
+    source: winner?.source ?? '',
+    since: isSame ? present.since : now,
+  };
+}

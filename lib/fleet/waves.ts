@@ -1,0 +1,93 @@
+import { clusterSettings, type Config } from '../model/api/config.ts';
+import { groupBy, unique } from '../util/lists.ts';
+import type { ClusterStatus } from '../model/stored/status.ts';
+import type { ClusterEntry, FleetState } from '../model/stored/items.ts';
+import { someOf } from '../util/text.ts';
+
+export function revisionOf({ pins, revision }: FleetState, cluster: string): number {
+  return pins.find(([name]) => name === cluster)?.[1] ?? revision;
+}
+
+export interface Push {
+  revision: number;
+  config: Config;
+  skipsWaves: boolean;
+  now: number;
+}
+
+/** Points the fleet at a revision, and pins every cluster after the first wave to the one that it has. */
+export function withRevision(
+  fleet: FleetState,
+  clusters: ClusterEntry[],
+  { revision, config, skipsWaves, now }: Push,
+): FleetState {
+  const fallback = fleet.pins.length === 0 ? fleet.revision : fleet.fallback;
+  // A revision that has been backed out of is no way back.
+  if (revision === fleet.fallback || (skipsWaves && revision < fleet.revision))
+    return { ...fleet, revision, pins: [], fallback: undefined, movedAt: now };
+  if (revision === fleet.revision) return skipsWaves ? { ...fleet, pins: [], movedAt: now } : fleet;
+  if (skipsWaves) return { ...fleet, revision, pins: [], fallback, movedAt: now };
+
+  const waveOf = (name: string): number => clusterSettings(config, name).wave;
+  const names = unique([...clusters, ...config.clusters].map(({ name }) => name));
+  const reachable = clusters.filter(({ link }) => link).map(({ name }) => name);
+  const first = Math.min(...(reachable.length > 0 ? reachable : names).map(waveOf));
+  const pins = names
+    .filter((name) => waveOf(name) > first)
+    .map((name): [string, number] => [name, revisionOf(fleet, name)]);
+  return { ...fleet, revision, pins, fallback, movedAt: now };
+}
+
+/** The clusters whose turn has come, or what they are waiting for. */
+export function nextWave(
+  fleet: FleetState,
+  clusters: ClusterEntry[],
+  config: Config,
+): { start: string[]; waitingFor?: string } {
+  if (fleet.pins.length === 0) return { start: [] };
+  if (fleet.paused) return { start: [], waitingFor: 'the fleet is paused' };
+  const waveOf = (name: string): number => clusterSettings(config, name).wave;
+  const pinned = fleet.pins.map(([name]) => name);
+  const started = clusters.filter(({ name, link }) => link && !pinned.includes(name));
+
+  for (const [wave, members] of groupBy(started, ({ name }) => waveOf(name))) {
+    const isAway = ({ status, control }: ClusterEntry): boolean =>
+      status.failure !== undefined || control.paused;
+    const obstacles = members.flatMap((member) => {
+      const isObserved = clusterSettings(config, member.name).mode === 'observe';
+      // A cluster that went silent after a failure is no reason to go on.
+      const obstacle =
+        failureOf(member.status, fleet.revision) ??
+        (isAway(member) ? undefined : unsettled(member.status, fleet.revision, isObserved));
+      return obstacle ? [`${member.name} (${obstacle})`] : [];
+    });
+    if (obstacles.length > 0) return { start: [], waitingFor: someOf(obstacles) };
+    const hasProof = members.some(
+      (member) => !isAway(member) || !unsettled(member.status, fleet.revision, false),
+    );
+    if (!hasProof) return { start: [], waitingFor: `all of wave ${wave} is unreachable or paused` };
+  }
+  const next = Math.min(...pinned.map(waveOf));
+  return { start: pinned.filter((name) => waveOf(name) === next) };
+}
+
+function failureOf({ revision, kubelet, hold, counts }: ClusterStatus, wanted: number): string | undefined {
+  if (revision !== wanted) return undefined;
+  if (kubelet.failed) return 'its kubelet rollout failed';
+  if (hold) return 'a change is held';
+  return counts.failed > 0 ? 'it refused a change' : undefined;
+}
+
+function unsettled(
+  { revision, unfinished, counts, kubelet }: ClusterStatus,
+  wanted: number,
+  isObserved: boolean,
+): string | undefined {
+  if (revision !== wanted || unfinished) return 'not synced yet';
+  if (isObserved) return undefined;
+  if (counts.outOfSync > 0) return 'not synced yet';
+  if (kubelet['left-alone'] && !kubelet.current) return 'no node can try its kubelet configuration';
+  return (kubelet.waiting ?? kubelet.updating ?? kubelet.draining)
+    ? 'its kubelet rollout is under way'
+    : undefined;
+}

@@ -1,0 +1,94 @@
+import * as z from 'zod';
+import { MINUTE, durationSchema, milliseconds } from '../../util/duration.ts';
+
+export const WEEKDAYS = ['Mon', 'Tue', 'Wed', 'Thu', 'Fri', 'Sat', 'Sun'] as const;
+
+function isTimeZone(timeZone: string): boolean {
+  try {
+    return Boolean(new Intl.DateTimeFormat('en-US', { timeZone }));
+  } catch {
+    return false;
+  }
+}
+
+const positiveDuration = durationSchema.refine((text) => milliseconds(text) > 0, 'must be longer than zero');
+
+const windowSchema = z.strictObject({
+  days: z.array(z.enum(WEEKDAYS)).min(1).optional(),
+  start: z.string().regex(/^([01]\d|2[0-3]):[0-5]\d$/, 'expected a time of day such as "22:00"'),
+  duration: durationSchema.refine((text) => milliseconds(text) >= MINUTE, 'must be at least 1m'),
+  timeZone: z.string().refine(isTimeZone, 'expected a time zone such as Europe/Berlin or UTC'),
+});
+
+export type MaintenanceWindow = z.infer<typeof windowSchema>;
+
+const BUDGET = 'expected a number of nodes from 1, or a percentage from 1% to 100%';
+
+const guardSchema = z.strictObject({
+  minNodes: z.int().nonnegative(),
+  percent: z.number().min(0).max(100),
+  window: positiveDuration,
+});
+
+const rolloutSchema = z.strictObject({
+  maxUnavailable: z.union([z.int().min(1, BUDGET), z.string().regex(/^([1-9]\d?|100)%$/, BUDGET)], BUDGET),
+  soak: durationSchema,
+  timeout: positiveDuration,
+  drainTimeout: positiveDuration,
+  windows: z.array(windowSchema).min(1, 'must list a window; leave it out to roll at any time').optional(),
+});
+
+const apiSchema = z.strictObject({
+  concurrency: z.int().min(1).max(256),
+  requestsPerSecond: z.number().min(1).optional(),
+  timeout: positiveDuration.refine((text) => milliseconds(text) <= MINUTE / 2, 'must be at most 30s'),
+});
+
+const policySchema = z.strictObject({
+  mode: z.enum(['enforce', 'observe']),
+  roleLabels: z.boolean(),
+  onDelete: z.enum(['labels', 'all', 'keep']),
+  onConflict: z.enum(['overwrite', 'skip']),
+  exclusivePrefixes: z.array(
+    z.string().regex(/^[A-Za-z0-9][\w./-]*\*?$/, 'expected a prefix such as example.com/'),
+  ),
+  startupTaint: z.string(),
+  startupTimeout: positiveDuration,
+  sweepInterval: positiveDuration,
+  guard: guardSchema,
+  rollout: rolloutSchema,
+  api: apiSchema,
+});
+
+/** How one cluster is treated: the defaults, under the Fleet's fields, under the Cluster's. */
+export type Policy = z.infer<typeof policySchema>;
+
+export const policyOverridesSchema = policySchema
+  .extend({ guard: guardSchema.partial(), rollout: rolloutSchema.partial(), api: apiSchema.partial() })
+  .partial();
+
+export type PolicyOverrides = z.infer<typeof policyOverridesSchema>;
+
+export const DEFAULT_POLICY: Policy = {
+  mode: 'enforce',
+  roleLabels: true,
+  onDelete: 'labels',
+  onConflict: 'overwrite',
+  exclusivePrefixes: [],
+  startupTaint: 'nodesync.io/unsynced',
+  startupTimeout: '10m',
+  sweepInterval: '5m',
+  guard: { minNodes: 3, percent: 20, window: '10m' },
+  rollout: { maxUnavailable: '10%', soak: '30s', timeout: '10m', drainTimeout: '15m' },
+  api: { concurrency: 32, timeout: '15s' },
+};
+
+export function override(policy: Policy, overrides: PolicyOverrides = {}): Policy {
+  return {
+    ...policy,
+    ...overrides,
+    guard: { ...policy.guard, ...overrides.guard },
+    rollout: { ...policy.rollout, ...overrides.rollout },
+    api: { ...policy.api, ...overrides.api },
+  };
+}

@@ -1,0 +1,48 @@
+import * as z from 'zod';
+import { textSchema } from '../../util/validation.ts';
+
+/** One pattern stands for a list of one. */
+const patterns = z.preprocess(
+  (value) => (Array.isArray(value) ? (value as unknown[]) : [value]),
+  z.array(textSchema).min(1, 'must not be empty; leave it out to match every machine'),
+);
+
+// `node-role.kubernetes.io/gpu:` with nothing after it reads as null.
+const template = textSchema.nullable().transform((text) => text ?? '');
+
+const matchSchema = z.strictObject({
+  clusters: patterns.optional(),
+  machines: patterns.optional(),
+  roles: patterns.optional(),
+  pools: patterns.optional(),
+  racks: patterns.optional(),
+  zones: patterns.optional(),
+  states: patterns.optional(),
+  failureDomains: patterns.optional(),
+  attributes: z.record(z.string(), patterns).optional(),
+  when: textSchema.optional(),
+});
+
+export type Match = z.output<typeof matchSchema>;
+
+const taintSchema = z.strictObject({
+  key: z.string(),
+  value: template.default(''),
+  effect: z.enum(['NoSchedule', 'PreferNoSchedule', 'NoExecute']),
+  once: z.boolean().default(false),
+});
+
+export const ruleSpecSchema = z.strictObject({
+  priority: z.int().default(0),
+  match: matchSchema.default({}),
+  labels: z.record(z.string(), template).default({}),
+  annotations: z.record(z.string(), template).default({}),
+  copyLabels: z.array(z.string()).default([]),
+  taints: z.array(taintSchema).default([]),
+  cordon: z.boolean().optional(),
+  kubelet: z.record(z.string(), z.unknown()).default({}),
+  /** Top-level kubelet fields to pass on as written, because they are newer than our schema. */
+  uncheckedKubeletFields: z.array(z.string()).default([]),
+});
+
+export type RuleSpec = z.output<typeof ruleSpecSchema>;

@@ -1,0 +1,105 @@
+// Which keys and values Kubernetes accepts, and whose they are.
+import { keyOf, kindOf, taintOf, type Kind, type SettingId } from '../stored/ownership.ts';
+import { globMatcher, quote } from '../../util/text.ts';
+
+export const ROLE_PREFIX = 'node-role.kubernetes.io/';
+export const ZONE_LABEL = 'topology.kubernetes.io/zone';
+export const POOL_LABEL = 'nodesync.io/pool';
+export const FAILURE_DOMAIN_LABEL = 'nodesync.io/failure-domain';
+export const CONTROL_PLANE_ROLES = ['control-plane', 'master'];
+
+const NAME = /^[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?$/;
+const DOMAIN = /^[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*$/;
+const NAME_RULE = 'letters, digits, "-", "_" and ".", starting and ending with a letter or digit';
+
+export function keyFault(key: string): string | undefined {
+  const slash = key.indexOf('/');
+  const name = key.slice(slash + 1);
+  if (slash >= 0 && (slash > 253 || !DOMAIN.test(key.slice(0, slash)))) {
+    return `${quote(key)} is not a valid key: the part before "/" must be a lower-case domain name`;
+  }
+  if (name.length <= 63 && NAME.test(name)) return undefined;
+  return `${quote(key)} is not a valid key: its name takes up to 63 ${NAME_RULE}`;
+}
+
+/** Labels and taints share one rule; an annotation takes any text. */
+export function valueFault(kind: Kind, value: string): string | undefined {
+  if (kind === 'annotation' || value === '' || (value.length <= 63 && NAME.test(value))) return undefined;
+  return `${quote(value)} is not a valid ${kind} value, which takes up to 63 ${NAME_RULE}`;
+}
+
+const RESERVED = Object.entries({
+  'the kubelet or the node controller': [
+    'kubernetes.io/hostname',
+    'kubernetes.io/os',
+    'kubernetes.io/arch',
+    'beta.kubernetes.io/*',
+    'alpha.kubernetes.io/*',
+    'kubelet.kubernetes.io/*',
+    'node.kubernetes.io/*',
+    'node.alpha.kubernetes.io/*',
+    'volumes.kubernetes.io/*',
+    'csi.volume.kubernetes.io/*',
+    'kubeadm.alpha.kubernetes.io/*',
+  ],
+  'a cloud provider': [
+    'node.cloudprovider.kubernetes.io/*',
+    'failure-domain.beta.kubernetes.io/*',
+    'eks.amazonaws.com/*',
+    'vpc.amazonaws.com/*',
+    'k8s.io/cloud-provider-aws',
+    'topology.k8s.aws/*',
+    'topology.*.csi.*/*',
+    'cloud.google.com/*',
+    '*.gke.io/*',
+    'kubernetes.azure.com/*',
+    'doks.digitalocean.com/*',
+  ],
+  'an autoscaler': [
+    'karpenter.sh/*',
+    'karpenter.k8s.aws/*',
+    'karpenter.azure.com/*',
+    'cluster-autoscaler.kubernetes.io/*',
+    'ToBeDeletedByClusterAutoscaler',
+    'DeletionCandidateOfClusterAutoscaler',
+  ],
+}).map(([owner, patterns]) => ({ owner, matches: globMatcher(patterns) }));
+
+/** Under a reserved prefix, but there for administrators to set. */
+const FOR_ADMINISTRATORS = new Set([
+  'node.kubernetes.io/exclude-from-external-load-balancers',
+  'cluster-autoscaler.kubernetes.io/scale-down-disabled',
+  'karpenter.sh/do-not-disrupt',
+]);
+
+/** Who has the sole right to this key, if anyone does. */
+export function reservedFor(id: SettingId): string | undefined {
+  const key = kindOf(id) === 'taint' ? taintOf(id).key : keyOf(id);
+  if (key.startsWith('nodesync.io/')) return 'nodesync itself';
+  return FOR_ADMINISTRATORS.has(key) ? undefined : RESERVED.find(({ matches }) => matches(key))?.owner;
+}
+
+/** Why no rule may set this, if so. */
+export function targetFault(id: SettingId): string | undefined {
+  const key = kindOf(id) === 'taint' ? id.slice('taint:'.length, id.lastIndexOf(':')) : keyOf(id);
+  const owner = reservedFor(id);
+  return keyFault(key) ?? (owner && `${quote(key)} is reserved for ${owner}`);
+}
+
+/** A kubelet can edit its Node's ownership record, so the record alone never allows a removal. */
+export function isRemovable(id: SettingId): boolean {
+  return (
+    id === `label:${POOL_LABEL}` || id === `label:${FAILURE_DOMAIN_LABEL}` || reservedFor(id) === undefined
+  );
+}
+
+const SET_WHERE_ABSENT = new Set<SettingId>([
+  `label:${ZONE_LABEL}`,
+  'label:topology.kubernetes.io/region',
+  ...CONTROL_PLANE_ROLES.map((role) => `label:${ROLE_PREFIX}${role}` as const),
+  ...CONTROL_PLANE_ROLES.map((role) => `taint:${ROLE_PREFIX}${role}:NoSchedule` as const),
+  'cordon:',
+]);
+
+/** Never adopted or overwritten: volumes, quorum or somebody's maintenance may depend on these. */
+export const isSetWhereAbsent = (id: SettingId): boolean => SET_WHERE_ABSENT.has(id);

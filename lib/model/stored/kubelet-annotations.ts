@@ -1,0 +1,63 @@
+// What nodesync and the agent tell each other through a Node.
+import * as z from 'zod';
+import { MINUTE } from '../../util/duration.ts';
+
+export const NAMESPACE = 'nodesync-system';
+export const POINTER_ANNOTATION = 'nodesync.io/kubelet-config';
+export const REPORT_ANNOTATION = 'nodesync.io/agent';
+export const AGENT_CONDITION = 'NodesyncKubeletConfig';
+
+/** The agent renews its condition this often, and counts as gone after three missed renewals. */
+export const AGENT_HEARTBEAT = 5 * MINUTE;
+
+export const CONFIG_MAP_LABEL = 'nodesync.io/kubelet-config';
+export const CONFIG_MAP_KEY = 'kubelet.json';
+export const configMapName = (revision: string): string => `kubelet-${revision}`;
+
+/** KubeletConfiguration fields, without `apiVersion` and `kind`. */
+export type KubeletFields = Record<string, unknown>;
+
+/** A revision of null stands for the node's original configuration. */
+const revisionSchema = z
+  .string()
+  .regex(/^[0-9a-f]{8,64}$/)
+  .nullable();
+
+export const pointerSchema = z.object({
+  v: z.literal(1),
+  revision: revisionSchema,
+  /** Tells one hand-out from the next. The agent tries each once, so a new id is also a retry. */
+  id: z.string(),
+  soakSeconds: z.number().nonnegative(),
+  /** When the node was last asked to act: at the hand-out, and at each step of a drain. */
+  at: z.iso.datetime(),
+  /** A hash of the rules behind the revision, which a canary proves. */
+  basis: z.string(),
+  /** The basis of the pointer that this one replaced. */
+  from: z.string().optional(),
+  /** How many retries had been asked for when it was handed out. */
+  retries: z.number().optional(),
+  /** No other node had proven the revision or its basis. */
+  canary: z.boolean().optional(),
+  /** The agent waits unless this is absent or `done`. */
+  drain: z.enum(['started', 'done', 'failed']).optional(),
+  /** Why the drain failed. */
+  reason: z.string().optional(),
+});
+
+export type Pointer = z.infer<typeof pointerSchema>;
+
+export const reportSchema = z.object({
+  v: z.literal(1),
+  /** The pointer that `state` answers; absent while the node has none. */
+  id: z.string().optional(),
+  state: z.enum(['idle', 'needs-drain', 'applying', 'soaking', 'applied', 'failed']),
+  /** The last revision that soaked on this node, to which it rolls back. */
+  current: revisionSchema,
+  reason: z.string().optional(),
+  /** Things worth knowing about an applied revision, such as a field that a flag overrides. */
+  warnings: z.array(z.string()).optional(),
+  version: z.string(),
+});
+
+export type AgentReport = z.infer<typeof reportSchema>;

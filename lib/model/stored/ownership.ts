@@ -1,0 +1,57 @@
+import * as z from 'zod';
+import { isRecord } from '../../util/hash.ts';
+
+export const OWNERSHIP_ANNOTATION = 'nodesync.io/owned';
+export const PAUSED_ANNOTATION = 'nodesync.io/paused';
+export const CLI_OWNER = 'cli';
+
+export const KINDS = ['label', 'annotation', 'taint', 'cordon'] as const;
+
+/** What can be set on a node. All four are handled alike, as a key with a text value. */
+export type Kind = (typeof KINDS)[number];
+
+/** `label:example.com/rack`, `taint:example.com/gpu:NoSchedule`, `cordon:`. */
+export type SettingId = `${Kind}:${string}`;
+
+export const CORDON: SettingId = 'cordon:';
+export const taintId = (key: string, effect: string): SettingId => `taint:${key}:${effect}`;
+export const kindOf = (id: SettingId): Kind => id.slice(0, id.indexOf(':')) as Kind;
+export const keyOf = (id: SettingId): string => id.slice(id.indexOf(':') + 1);
+
+export function taintOf(id: SettingId): { key: string; effect: string } {
+  const [, key = '', effect = ''] = id.split(':');
+  return { key, effect };
+}
+
+// No key begins with `$`, which a patch would take for a directive.
+const SETTING_ID = new RegExp(`^(${KINDS.join('|')}):(?!\\$)`);
+
+/** Checked in place, since every node of every listing has these. */
+const bySetting = <T>(type: 'number' | 'string'): z.ZodType<Record<SettingId, T>> =>
+  z.custom<Record<SettingId, T>>(
+    (map) => isRecord(map) && Object.keys(map).every((id) => SETTING_ID.test(id) && typeof map[id] === type),
+  );
+
+export const ownershipSchema = z.object({
+  v: z.literal(1),
+  /** `cli`, or the name of a deployment. */
+  owner: z.string(),
+  /** The cluster's name, so that a second name for it cannot take its nodes for orphans. */
+  cluster: z.string(),
+  /** The key of the machine that the node was matched with. */
+  machine: z.string(),
+  /** What nodesync manages on this node, each with the time of its last change in epoch seconds. */
+  owned: bySetting<number>('number'),
+  /** Values that others had set before nodesync adopted, overwrote or removed them. */
+  found: bySetting<string>('string').optional(),
+  /** Add-once taints that have had their turn, with the value that tells ours from a later one of somebody's. */
+  once: bySetting<string>('string').optional(),
+  /** Our cordon is a drain's, and goes with the drain even if the machine has gone. */
+  drain: z.boolean().optional(),
+  /** A hash of what was wanted at the last write. A difference under the same hash is drift. */
+  intent: z.string().optional(),
+  revision: z.number().optional(),
+  event: z.string().optional(),
+});
+
+export type Ownership = z.infer<typeof ownershipSchema>;

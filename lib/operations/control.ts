@@ -1,0 +1,75 @@
+// What operators ask of a deployment.
+import { setTimeout as sleep } from 'node:timers/promises';
+import pMap from 'p-map';
+import type { Deployment } from '../aws/deployment.ts';
+import { aliasResolver, type Config } from '../model/api/config.ts';
+import { InputError } from '../util/problem.ts';
+import type { ClusterEntry, Control, FleetState } from '../model/stored/items.ts';
+import { didYouMean, quote } from '../util/text.ts';
+import { withRevision } from '../fleet/waves.ts';
+
+/** The cluster with this name or alias, or without one, every cluster. */
+export async function chooseClusters(
+  { clusters, rules }: Deployment,
+  nameOrAlias: string | undefined,
+): Promise<ClusterEntry[]> {
+  const all = await clusters.all();
+  if (nameOrAlias === undefined) return all;
+  const name = aliasResolver(await rules.current())(nameOrAlias);
+  const chosen = all.filter((cluster) => cluster.name === name);
+  if (chosen.length > 0) return chosen;
+  throw new InputError(
+    `the deployment knows no cluster ${quote(name)}${didYouMean(
+      name,
+      all.map((cluster) => cluster.name),
+    )}`,
+  );
+}
+
+/** Changes the clusters' controls and asks each for a full pass. Returns the number of each request. */
+export async function requestPasses(
+  { clusters, queues }: Deployment,
+  names: string[],
+  change?: (control: Control) => Partial<Control>,
+): Promise<Map<string, number>> {
+  const requests = await pMap(names, async (name) => [name, await clusters.request(name, change)] as const, {
+    concurrency: 16,
+  });
+  await queues.wake(names);
+  return new Map(requests);
+}
+
+/** Waits until each cluster has answered its request, with a pass or a failure. Returns those that have not. */
+export async function awaitPasses(
+  { clusters }: Deployment,
+  requests: Map<string, number>,
+  { timeout, onProgress }: { timeout: number; onProgress?: (done: number, total: number) => void },
+): Promise<string[]> {
+  const giveUpAt = Date.now() + timeout;
+  for (let pause = 50; ; pause = Math.min(pause * 1.5, 1000)) {
+    await sleep(pause);
+    const open = (await clusters.all()).filter(
+      ({ name, status }) => (status.failure ?? status).answered < (requests.get(name) ?? 0),
+    );
+    onProgress?.(requests.size - open.length, requests.size);
+    if (open.length === 0 || Date.now() > giveUpAt) return open.map(({ name }) => name);
+  }
+}
+
+/** Puts a configuration, or an earlier revision, in force. Returns the fleet's state before and after. */
+export async function push(
+  { rules, clusters, queues }: Deployment,
+  what: Config | number,
+  skipsWaves: boolean,
+): Promise<[FleetState, FleetState]> {
+  const revision = typeof what === 'number' ? what : await rules.add(what);
+  const [config, known] = await Promise.all([rules.config(revision), clusters.all()]);
+  let before = await rules.fleet();
+  const after = await rules.updateFleet((fleet) => {
+    before = fleet;
+    return withRevision(fleet, known, { revision, config, skipsWaves, now: Date.now() });
+  });
+  const pinned = new Set(after?.pins.map(([name]) => name));
+  await queues.wake(known.map(({ name }) => name).filter((name) => !pinned.has(name)));
+  return [before, after ?? before];
+}

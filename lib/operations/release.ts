@@ -1,0 +1,74 @@
+import pMap from 'p-map';
+import type { Rulebook } from '../rules/intent.ts';
+import type { KubeApi } from '../kubernetes/api.ts';
+import { ignoring } from '../kubernetes/errors.ts';
+import { listNodes, patchNode } from '../kubernetes/nodes.ts';
+import type { Node } from '../model/k8s/node.ts';
+import { CLI_OWNER } from '../model/stored/ownership.ts';
+import { InputError } from '../util/problem.ts';
+import { didYouMean, quote } from '../util/text.ts';
+import { standAside } from '../plan/match/assign.ts';
+import type { Assignment } from '../plan/diff/node.ts';
+import { disownPatch } from '../plan/diff/patch.ts';
+import { applyToCluster, type Applied, type ApplyOptions } from './apply.ts';
+import { surveyWithFile, type Survey } from '../sync/load-from-file.ts';
+
+export interface ReleaseRequest {
+  /** Absent for every node. */
+  node?: string;
+  rulebook: Rulebook;
+  takeOver: boolean;
+}
+
+function assignmentsFor(
+  nodes: Node[],
+  { node: wanted, takeOver }: ReleaseRequest,
+  cluster: string,
+): { node: Node; assignment: Assignment }[] {
+  const names = nodes.map(({ name }) => name);
+  if (wanted !== undefined && !names.includes(wanted))
+    throw new InputError(`cluster ${cluster} has no node ${quote(wanted)}${didYouMean(wanted, names)}`);
+  return nodes.map((node) => {
+    const isChosen =
+      (wanted ?? node.name) === node.name && (node.ownership !== undefined || node.unreadable.length > 0);
+    return {
+      node,
+      assignment: isChosen
+        ? (standAside(node, { owner: CLI_OWNER, takeOver }) ?? { role: 'released' })
+        : { role: 'unmanaged' },
+    };
+  });
+}
+
+/** A release is asked for by name, so the guard does not hold it. The rollout's budget still applies. */
+export function release(
+  api: KubeApi,
+  request: ReleaseRequest,
+  onProgress: ApplyOptions['onProgress'],
+): Promise<Applied> {
+  const read = async (): Promise<Survey & { api: KubeApi }> => {
+    const survey = await surveyWithFile(api, { ...request, members: [], covers: () => false, approve: true });
+    const nodes = assignmentsFor(
+      survey.assigned.nodes.map(({ node }) => node),
+      request,
+      api.cluster,
+    );
+    return { ...survey, assigned: { nodes, awaited: [] }, context: { ...survey.context, readOnly: false } };
+  };
+  return applyToCluster(read, { wait: true, onProgress });
+}
+
+export async function disown(
+  api: KubeApi,
+  request: ReleaseRequest,
+): Promise<{ released: string[]; skipped: string[] }> {
+  const assigned = assignmentsFor(await listNodes(api), request, api.cluster);
+  const ours = assigned.filter(({ assignment }) => assignment.role === 'released').map(({ node }) => node);
+  await pMap(ours, (node) => patchNode(api, node, disownPatch(node)).catch(ignoring(404)), {
+    concurrency: 16,
+  });
+  const skipped = assigned.flatMap(({ node, assignment }) =>
+    'problem' in assignment && assignment.problem ? [`${node.name}: ${assignment.problem.message}`] : [],
+  );
+  return { released: ours.map(({ name }) => name), skipped };
+}

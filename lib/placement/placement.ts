@@ -1,0 +1,128 @@
+import type { PoolPlace } from '../rules/intent.ts';
+import type { ClusterSettings, Config, Pool } from '../model/api/config.ts';
+import { compareText } from '../util/hash.ts';
+import { addTo } from '../util/lists.ts';
+import type { Machine } from '../model/api/machine.ts';
+
+export interface PlacedPool {
+  cluster: string;
+  name: string;
+  mode: 'pinned' | 'automatic' | 'spread';
+  state: 'placed' | 'waiting';
+  /** Null while waiting, and for a spread pool. */
+  failureDomain: string | null;
+  /** Members that a first placement still waits for. */
+  missing: number;
+  members: Machine[];
+  spec: Pool['spec'];
+}
+
+/** By pool name. */
+export type Placement = Map<string, PlacedPool>;
+
+export function poolsOf(config: Config, { name, aliases }: ClusterSettings): Pool[] {
+  return config.pools.filter(({ spec }) => spec.cluster === name || aliases.includes(spec.cluster));
+}
+
+/** Places a cluster's pools. `decided` maps pools to the domains that they were given before, which stick. */
+export function placePools(
+  cluster: ClusterSettings,
+  pools: Pool[],
+  machines: Machine[],
+  decided: ReadonlyMap<string, string>,
+): Placement {
+  const members = new Map<string | undefined, Machine[]>();
+  if (pools.length > 0) for (const machine of machines) addTo(members, machine.pool, machine);
+  const placed = pools
+    .toSorted((a, b) => compareText(a.name, b.name))
+    .map((pool) => asItStands(cluster.name, pool, members.get(pool.name) ?? [], decided.get(pool.name)));
+
+  const load = new Load(cluster.failureDomains, pools.length > 0 ? machines : []);
+  for (const pool of placed) load.add(pool);
+  const open = placed.filter(({ state, missing }) => state === 'waiting' && missing === 0);
+  const zones = new Map(open.map((pool) => [pool, commonestZones(pool.members, cluster.failureDomains)]));
+  const hasChoice = (pool: PlacedPool): number => Number(zones.get(pool)?.length !== 1);
+
+  // Pools without a choice go first, so that the others can avoid them; then the largest, which evens out machines.
+  for (const pool of open.sort(
+    (a, b) => hasChoice(a) - hasChoice(b) || b.members.length - a.members.length,
+  )) {
+    pool.failureDomain = load.emptiest(zones.get(pool) ?? []);
+    pool.state = 'placed';
+    load.add(pool);
+  }
+  return new Map(placed.map((pool) => [pool.name, pool]));
+}
+
+function asItStands(
+  cluster: string,
+  { name, spec }: Pool,
+  members: Machine[],
+  decided: string | undefined,
+): PlacedPool {
+  const failureDomain = spec.spread ? null : (spec.failureDomain ?? decided ?? null);
+  const isPlaced = spec.spread || failureDomain !== null;
+  const unpinned = spec.spread ? 'spread' : 'automatic';
+  return {
+    cluster,
+    name,
+    spec,
+    members,
+    failureDomain,
+    mode: spec.failureDomain === undefined ? unpinned : 'pinned',
+    state: isPlaced ? 'placed' : 'waiting',
+    missing: isPlaced ? 0 : Math.max(0, Math.max(1, spec.replicas) - members.length),
+  };
+}
+
+export function countByZone(machines: Machine[], domains: string[]): Map<string, number> {
+  const counts = new Map(domains.map((domain) => [domain, 0]));
+  for (const { zone = '' } of machines) if (counts.has(zone)) counts.set(zone, (counts.get(zone) ?? 0) + 1);
+  return counts;
+}
+
+/** Every domain, when no member has a zone. */
+function commonestZones(members: Machine[], domains: string[]): string[] {
+  const counts = countByZone(members, domains);
+  const most = Math.max(...counts.values());
+  return domains.filter((domain) => counts.get(domain) === most);
+}
+
+class Load {
+  readonly #pools = new Map<string, number>();
+  readonly #machines: Map<string, number>;
+
+  constructor(domains: string[], machines: Machine[]) {
+    this.#machines = countByZone(machines, domains);
+  }
+
+  add({ failureDomain, members }: PlacedPool): void {
+    if (failureDomain === null) return;
+    const toCome = members.filter(({ zone }) => zone === undefined).length;
+    this.#pools.set(failureDomain, (this.#pools.get(failureDomain) ?? 0) + 1);
+    this.#machines.set(failureDomain, (this.#machines.get(failureDomain) ?? 0) + toCome);
+  }
+
+  emptiest(domains: string[]): string | null {
+    const by = (counts: Map<string, number>, a: string, b: string): number =>
+      (counts.get(a) ?? 0) - (counts.get(b) ?? 0);
+    return (
+      domains.toSorted((a, b) => by(this.#pools, a, b) || by(this.#machines, a, b) || compareText(a, b))[0] ??
+      null
+    );
+  }
+}
+
+export function placeOf(machine: Machine, placement: Placement): PoolPlace | undefined {
+  const pool = placement.get(machine.pool ?? '');
+  if (!pool) return undefined;
+  return {
+    pool: pool.name,
+    failureDomain: pool.mode === 'spread' ? machine.zone : (pool.failureDomain ?? undefined),
+  };
+}
+
+/** What fails together: where the inventory says that the machine is, else where its pool was placed. */
+export function failureDomainOf(machine: Machine, place: PoolPlace | undefined): string | undefined {
+  return machine.zone ?? place?.failureDomain;
+}

@@ -1,0 +1,135 @@
+import { describeSetting, type Intent, type Wanted } from '../../rules/intent.ts';
+import { isRemovable, isSetWhereAbsent, reservedFor } from '../../model/k8s/keys.ts';
+import type { Node } from '../../model/k8s/node.ts';
+import { CORDON, keyOf, kindOf, taintOf, type SettingId } from '../../model/stored/ownership.ts';
+import type { Policy } from '../../model/api/policy.ts';
+import { warning, type Problem } from '../../util/problem.ts';
+import { quote } from '../../util/text.ts';
+
+/**
+ * `adopt` takes on a key that already has the wanted value, and `overwrite` one that has another.
+ * `forget` stops managing a key without touching it.
+ */
+export type Action = 'add' | 'change' | 'remove' | 'adopt' | 'overwrite' | 'forget';
+
+export interface Change {
+  id: SettingId;
+  action: Action;
+  before?: string;
+  after?: string;
+  /** The rule behind the value, or why it goes. */
+  reason: string;
+  once?: boolean;
+  /** Could evict or strand pods, so the guard counts it. */
+  disruptive: boolean;
+}
+
+export interface Difference {
+  changes: Change[];
+  problems: Problem[];
+}
+
+type Goal = Pick<Intent, 'settings' | 'frozen'>;
+type Rules = Pick<Policy, 'onConflict' | 'exclusivePrefixes'>;
+
+export const ownedIds = (node: Node): SettingId[] => Object.keys(node.ownership?.owned ?? {}) as SettingId[];
+export const owns = (node: Node, id: SettingId): boolean => node.ownership?.owned[id] !== undefined;
+
+/** Our add-once taint has gone, and somebody has put theirs in its place. */
+function isSuccessor(node: Node, id: SettingId): boolean {
+  const [ours, present] = [node.ownership?.once?.[id], node.settings.get(id)];
+  return ours !== undefined && present !== undefined && (present !== ours || !owns(node, id));
+}
+
+export function change(
+  node: Node,
+  id: SettingId,
+  action: Action,
+  after: string | undefined,
+  reason: string,
+): Change {
+  const before = node.settings.get(id);
+  return {
+    id,
+    action,
+    before,
+    after,
+    reason,
+    disruptive: before !== after && isDisruptive(id, before, after),
+  };
+}
+
+function isDisruptive(id: SettingId, before: string | undefined, after: string | undefined): boolean {
+  if (id === CORDON) return after !== undefined;
+  if (kindOf(id) === 'taint') return taintOf(id).effect !== 'PreferNoSchedule';
+  return kindOf(id) === 'label' && before !== undefined;
+}
+
+/** What it takes to bring the live node to the goal, touching only what is ours. */
+export function differences(node: Node, goal: Goal, rules: Rules, whyUnwanted: string): Difference {
+  const difference: Difference = { changes: [], problems: [] };
+  for (const [id, wanted] of goal.settings) {
+    const action = actionFor(node, id, wanted, rules);
+    if (action === 'skip') difference.problems.push(...skipped(node, id, wanted));
+    else if (action)
+      difference.changes.push({ ...change(node, id, action, wanted.value, wanted.rule), once: wanted.once });
+  }
+
+  const isUnwanted = (id: SettingId): boolean => !goal.settings.has(id) && !goal.frozen.has(id);
+  for (const id of ownedIds(node).filter(isUnwanted)) difference.changes.push(giveUp(node, id, whyUnwanted));
+  for (const id of rules.exclusivePrefixes.length > 0 ? node.settings.keys() : []) {
+    if (isUnwanted(id) && !owns(node, id) && isExclusive(id, rules.exclusivePrefixes)) {
+      difference.changes.push(change(node, id, 'remove', undefined, 'under an exclusive prefix'));
+    }
+  }
+  return difference;
+}
+
+/** The changes that put the node back as nodesync found it. */
+export function restorations(node: Node, keep: (id: SettingId) => boolean): Change[] {
+  const found = node.ownership?.found ?? {};
+  const ids = new Set([...ownedIds(node), ...(Object.keys(found) as SettingId[])]);
+  return [...ids]
+    .filter((id) => !keep(id))
+    .map((id) => {
+      const [original, present] = [found[id], node.settings.get(id)];
+      if (original === undefined) return giveUp(node, id, 'released');
+      const isRestorable =
+        isRemovable(id) && original !== present && (owns(node, id) || present === undefined);
+      if (!isRestorable) return change(node, id, 'forget', present, 'released');
+      return change(node, id, present === undefined ? 'add' : 'change', original, 'as it was found');
+    });
+}
+
+function giveUp(node: Node, id: SettingId, reason: string): Change {
+  const present = node.settings.get(id);
+  if (present !== undefined && isRemovable(id) && !isSuccessor(node, id))
+    return change(node, id, 'remove', undefined, reason);
+  return change(node, id, 'forget', present, reason);
+}
+
+function actionFor(node: Node, id: SettingId, wanted: Wanted, rules: Rules): Action | 'skip' | undefined {
+  const present = node.settings.get(id);
+  const hadItsTurn = wanted.once && (owns(node, id) || node.ownership?.once?.[id] !== undefined);
+  if (present === undefined) return hadItsTurn ? undefined : 'add';
+  if (wanted.once && isSuccessor(node, id)) return undefined;
+  if (owns(node, id)) return present === wanted.value ? undefined : 'change';
+  if (isSetWhereAbsent(id)) return 'skip';
+  if (present === wanted.value) return 'adopt';
+  return rules.onConflict === 'overwrite' ? 'overwrite' : 'skip';
+}
+
+function skipped(node: Node, id: SettingId, wanted: Wanted): Problem[] {
+  const present = node.settings.get(id) ?? '';
+  if (present === wanted.value) return [];
+  const conflict = `another writer set ${quote(present)}, which stays; ${wanted.rule} wants ${quote(wanted.value)}`;
+  return [warning('key-conflict', `${describeSetting(id)}: ${conflict}`)];
+}
+
+function isExclusive(id: SettingId, prefixes: string[]): boolean {
+  if (kindOf(id) !== 'label' || reservedFor(id) || isSetWhereAbsent(id)) return false;
+  // A bare domain means that domain, not also example.community.
+  const asPrefix = (text: string): string =>
+    /^[^/]+\.\w+$/.test(text) ? `${text}/` : text.replace(/\*$/, '');
+  return prefixes.some((prefix) => keyOf(id).startsWith(asPrefix(prefix)));
+}

@@ -1,0 +1,95 @@
+import type { Intent, Rulebook } from '../../rules/intent.ts';
+import { checkKubeletOnNode } from '../../kubelet/node-check.ts';
+import { sourceSettings } from '../../model/api/config.ts';
+import { REPORT_ANNOTATION } from '../../model/stored/kubelet-annotations.ts';
+import { sourceOf, type Member } from '../../model/api/machine.ts';
+import type { Node } from '../../model/k8s/node.ts';
+import { PAUSED_ANNOTATION } from '../../model/stored/ownership.ts';
+import { error, isError } from '../../util/problem.ts';
+import { printable } from '../../util/text.ts';
+import { couldMatch, matchesOnlyByAddress } from './match.ts';
+import type { Assignment } from '../diff/node.ts';
+import { failureDomainOf, placeOf, type Placement } from '../../placement/placement.ts';
+
+export interface Scope {
+  rulebook: Rulebook;
+  placement: Placement;
+  owner: string;
+  takeOver: boolean;
+  /** Whether the inventory at hand speaks for this machine, so that a missing record means "gone". */
+  covers: (machineKey: string) => boolean;
+}
+
+/** Why a node must be left alone, whatever the inventory says. */
+export function standAside(
+  node: Node,
+  { owner, takeOver }: Pick<Scope, 'owner' | 'takeOver'>,
+): Assignment | undefined {
+  const unreadable = node.unreadable.filter((name) => name !== REPORT_ANNOTATION);
+  if (unreadable.length > 0) {
+    const message = `its annotation ${unreadable.join(' and ')} is damaged or from a newer nodesync; upgrade, or remove it`;
+    return { role: 'foreign', problem: error('unreadable-record', message) };
+  }
+  if (node.ownership && node.ownership.owner !== owner && !takeOver) {
+    const message = `it is managed by ${printable(node.ownership.owner)}; --take-over makes it ours`;
+    return { role: 'foreign', problem: error('other-owner', message) };
+  }
+  const paused = node.settings.get(`annotation:${PAUSED_ANNOTATION}`);
+  return paused === undefined || paused === 'false' ? undefined : { role: 'paused' };
+}
+
+export function assign(node: Node, member: Member | undefined, scope: Scope): Assignment {
+  const recorded = node.ownership?.machine;
+  if (!member) {
+    // Another owner's node is none of our business until a record of ours claims it.
+    const { name, aliases } = scope.rulebook.cluster;
+    const isOurs =
+      node.ownership?.owner === scope.owner && [name, ...aliases].includes(node.ownership.cluster);
+    const isOrphan = isOurs && recorded !== undefined && scope.covers(recorded);
+    return isOrphan ? (standAside(node, scope) ?? { role: 'orphaned' }) : { role: 'unmanaged' };
+  }
+  const aside = standAside(node, scope) ?? rivalClaim(node, member, scope);
+  if (aside) return aside;
+
+  const place = placeOf(member.machine, scope.placement);
+  const intent = fitToNode(scope.rulebook.intentFor(member, place), node);
+  return { role: 'matched', member, intent, failureDomain: failureDomainOf(member.machine, place) };
+}
+
+/** A file shows only its own machines, so another whose record is on the node is taken to be still there. */
+function rivalClaim(
+  node: Node,
+  member: Member,
+  { covers, takeOver, rulebook }: Scope,
+): Assignment | undefined {
+  const recorded = node.ownership?.machine ?? member.key;
+  if (recorded === member.key || covers(recorded) || takeOver) return undefined;
+  const [theirs, ours] = [sourceOf(recorded), sourceOf(member.key)];
+  // Under the node's name it is the same machine with a new id, but addresses get reused.
+  if (theirs === ours && !matchesOnlyByAddress(member.machine, node)) return undefined;
+  const lead =
+    sourceSettings(rulebook.config, ours).priority - sourceSettings(rulebook.config, theirs).priority;
+  if (lead !== 0) return lead > 0 ? undefined : { role: 'unmanaged' };
+  const remedy = theirs === ours ? 'if the first is gone, --prune' : 'give one source a priority,';
+  const message = `machines ${recorded} and ${member.key} both match this node; ${remedy} or --take-over`;
+  return { role: 'contested', problem: error('match-conflict', printable(message)) };
+}
+
+function fitToNode(intent: Intent, node: Node): Intent {
+  if (typeof intent.kubelet === 'string') return intent;
+  const problems = checkKubeletOnNode(intent.kubelet.fields, node);
+  const kubelet = problems.some(isError) ? 'withheld' : intent.kubelet;
+  return { ...intent, kubelet, problems: [...intent.problems, ...problems] };
+}
+
+/** Assigns a node that was read again, and may be another one under the same name. */
+export function reassign(node: Node, before: Assignment, scope: Scope): Assignment {
+  if (before.role === 'released')
+    return node.ownership ? (standAside(node, scope) ?? before) : { role: 'unmanaged' };
+  if (before.role === 'matched') {
+    return couldMatch(before.member.machine, node)
+      ? assign(node, before.member, scope)
+      : { role: 'unmanaged' };
+  }
+  return before.role === 'orphaned' ? assign(node, undefined, scope) : before;
+}

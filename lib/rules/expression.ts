@@ -1,0 +1,136 @@
+import { Environment, EvaluationError, ParseError, type ASTNode } from '@marcbachmann/cel-js';
+import { parseQuantity } from '../kubelet/quantity.ts';
+import { hashText } from '../util/hash.ts';
+import { InputError, messageOf } from '../util/problem.ts';
+import { didYouMean, quote } from '../util/text.ts';
+import { FACT_NAMES, type Facts } from './facts.ts';
+
+/** What an expression gives for one machine. A fact that the machine lacks is no failure. */
+export type Result<T> = { value: T } | { missing: true } | { failure: string };
+
+export interface Expression {
+  type: string;
+  /** The facts it reads, such as `rack` or `attributes.gpus`. */
+  facts: string[];
+  evaluate: (machine: Facts) => Result<unknown>;
+}
+
+// With the size of a record bounded too, these bound the cost of one evaluation.
+const MAX_SYNTAX_NODES = 1000;
+const MAX_NESTED_LOOPS = 2;
+const LOOPS = new Set(['all', 'exists', 'exists_one', 'map', 'filter']);
+
+/** Any text as a valid label value. Long text ends in a hash, so that different values stay different. */
+export function slug(text: string): string {
+  const words = text.normalize('NFKD').replace(/\p{M}/gu, '').toLowerCase();
+  const plain = /[a-z0-9](.*[a-z0-9])?/.exec(words.replace(/[^a-z0-9_.]+/g, '-'))?.[0] ?? '';
+  if (plain === '' && /\p{L}/u.test(text)) return hashText(text, 8);
+  return plain.length <= 63 ? plain : `${plain.slice(0, 54)}-${hashText(text, 8)}`;
+}
+
+function quantity(text: string): bigint {
+  const amount = parseQuantity(text);
+  if (amount === undefined) throw new EvaluationError(`${quote(text)} is not a quantity such as 64Gi`);
+  return BigInt(Math.ceil(amount));
+}
+
+const toInt = new Environment().registerVariable('value', 'dyn').parse('int(value)');
+
+/** The library takes "" for 0, where CEL has an error. A blank attribute must not become `maxPods: 0`. */
+function strictInt(value: unknown): bigint {
+  if (value === '') throw new EvaluationError('int() cannot convert empty text');
+  return toInt({ value }) as bigint;
+}
+
+function useStrictInt(node: ASTNode): void {
+  if (node.op === 'call' && node.args[0] === 'int') node.args[0] = 'strictInt';
+  children([node.args]).forEach(useStrictInt);
+}
+
+const environment = new Environment({
+  enableOptionalTypes: true,
+  homogeneousAggregateLiterals: false,
+  limits: { maxAstNodes: MAX_SYNTAX_NODES },
+})
+  .registerVariable('machine', 'map<string, dyn>')
+  .registerFunction('strictInt(dyn): int', strictInt)
+  .registerFunction('slug(string): string', slug)
+  .registerFunction('quantity(string): int', quantity)
+  .registerFunction('min(int, int): int', (a: bigint, b: bigint) => (a < b ? a : b))
+  .registerFunction('max(int, int): int', (a: bigint, b: bigint) => (a > b ? a : b));
+
+/** Throws an InputError for an expression that could not work on any machine. */
+export function compileExpression(source: string): Expression {
+  try {
+    const program = environment.parse(source);
+    const facts = factsRead(program.ast, 0);
+    useStrictInt(program.ast);
+    const { error, type = 'dyn' } = program.check();
+    if (error) throw error;
+    return { type, facts, evaluate: (machine) => attempt(source, () => program({ machine })) };
+  } catch (thrown) {
+    throw new InputError(`in ${quote(source)}: ${summaryOf(thrown)}`);
+  }
+}
+
+function attempt(source: string, run: () => unknown): Result<unknown> {
+  // Missing facts are routine, and collecting a stack for each would cost more than all the rest.
+  const { stackTraceLimit } = Error;
+  Error.stackTraceLimit = 0;
+  try {
+    return { value: run() };
+  } catch (thrown) {
+    const isMissing =
+      thrown instanceof EvaluationError &&
+      ['no_such_key', 'index_out_of_bounds'].includes(thrown.code) &&
+      isOfMachine(thrown.node);
+    return isMissing ? { missing: true } : { failure: `${quote(source)} failed: ${summaryOf(thrown)}` };
+  } finally {
+    Error.stackTraceLimit = stackTraceLimit;
+  }
+}
+
+/** A key that the rule's own map lacks is a fault of the rule, not a fact that the machine lacks. */
+function isOfMachine(node: ASTNode | undefined): boolean {
+  if (node?.op === 'id') return node.args === 'machine';
+  return (node?.op === '.' || node?.op === '[]') && isOfMachine(node.args[0]);
+}
+
+function summaryOf(thrown: unknown): string {
+  const hasSummary = thrown instanceof EvaluationError || thrown instanceof ParseError;
+  const summary = hasSummary ? thrown.summary : (messageOf(thrown).split('\n')[0] ?? '');
+  const hint = /overload: .*string.* (int|double)$/.test(summary)
+    ? '; attributes are text, so use int() or double()'
+    : '';
+  return summary.slice(0, 300) + hint;
+}
+
+function factsRead(node: ASTNode, loops: number): string[] {
+  const [root, field, key] = accessPath(node) ?? [];
+  if (root === 'machine' && field !== undefined) {
+    // Otherwise a typo would pass for a fact that no machine has.
+    if (!FACT_NAMES.includes(field))
+      throw new Error(`a machine has no ${quote(field)}${didYouMean(field, FACT_NAMES)}`);
+    return [key === undefined ? field : `${field}.${key}`];
+  }
+  const depth = loops + Number(node.op === 'rcall' && LOOPS.has(node.args[0]));
+  if (depth > MAX_NESTED_LOOPS) throw new Error(`loops may be nested at most ${MAX_NESTED_LOOPS} deep`);
+  if (node.op !== 'rcall') return children([node.args]).flatMap((child) => factsRead(child, loops));
+  return [...factsRead(node.args[1], loops), ...node.args[2].flatMap((child) => factsRead(child, depth))];
+}
+
+/** `machine.attributes["site"]` gives `machine`, `attributes`, `site`. */
+function accessPath(node: ASTNode): string[] | undefined {
+  if (node.op === 'id') return [node.args];
+  if (node.op !== '.' && node.op !== '.?' && node.op !== '[]' && node.op !== '[?]') return undefined;
+  const [parent, step] = node.args;
+  const name = typeof step === 'string' ? step : step.op === 'value' && step.args;
+  const path = accessPath(parent);
+  return path && typeof name === 'string' ? [...path, name] : undefined;
+}
+
+function children(args: unknown[]): ASTNode[] {
+  return args
+    .flat(3)
+    .filter((item): item is ASTNode => typeof item === 'object' && item !== null && 'op' in item);
+}

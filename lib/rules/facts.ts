@@ -1,0 +1,52 @@
+import {
+  machineFields,
+  sourceOf,
+  withoutPrefixLength,
+  type Machine,
+  type Member,
+} from '../model/api/machine.ts';
+
+/** What rules can see of a machine. Maps, so that no attribute's name can reach an object's prototype. */
+export interface Facts extends Omit<Machine, 'attributes' | 'labels'> {
+  source: string;
+  failureDomain?: string;
+  attributes: ReadonlyMap<string, string>;
+  labels: ReadonlyMap<string, string>;
+}
+
+export const FACT_NAMES = [...Object.keys(machineFields.shape), 'source', 'failureDomain'];
+
+export function factsOf(
+  { key, machine }: Member,
+  cluster: string | undefined,
+  failureDomain?: string,
+): Facts {
+  // Field by field, so that all facts share one shape, which is faster to build and to read.
+  const { name, id, roles, state, pool, region, zone, rack, host, addresses, providerId } = machine;
+  return {
+    name,
+    id,
+    cluster,
+    roles,
+    state,
+    pool,
+    region,
+    zone,
+    rack,
+    host,
+    addresses: addresses.map(withoutPrefixLength),
+    providerId,
+    failureDomain,
+    source: sourceOf(key),
+    attributes: new Map(Object.entries(machine.attributes)),
+    labels: new Map(Object.entries(machine.labels)),
+  };
+}
+
+/** Takes a name as `Expression.facts` gives it. */
+export function hasFact(machine: Facts, fact: string): boolean {
+  const [field, ...key] = fact.split('.');
+  const value = machine[field as keyof Facts];
+  if (value instanceof Map && key.length > 0) return value.has(key.join('.'));
+  return Array.isArray(value) ? value.length > 0 : value !== undefined;
+}

@@ -1,0 +1,197 @@
+import pMap from 'p-map';
+import type { EventMessage, ReceivedMessage } from '../../aws/event-message.ts';
+import { ANY_CLUSTER } from '../../store/guard-store.ts';
+import { clustersToTell } from '../../store/inventory-store.ts';
+import { NewerFormatError, type Stored } from '../../store/item.ts';
+import { unwrap, type Content } from '../../inventory/envelopes.ts';
+import { rule, type Arrival } from '../../inventory/order.ts';
+import { aliasResolver, type Config } from '../../model/api/config.ts';
+import { machineIdOf } from '../../model/api/event.ts';
+import { groupBy, unique } from '../../util/lists.ts';
+import { machineKey } from '../../model/api/machine.ts';
+import { InputError, messageOf } from '../../util/problem.ts';
+import { wakeSchema, type MachineRecord } from '../../model/stored/items.ts';
+import { interpret } from './interpret.ts';
+import type { Invocation } from '../invocation.ts';
+
+interface Delivery extends Arrival {
+  message: ReceivedMessage;
+  /** The item as it was sent. */
+  item: unknown;
+}
+
+/** A message with more events than this is an import, which the guard judges only as a whole. */
+const LARGEST_PLAIN_MESSAGE = 3;
+
+/** Stores the events of a batch and wakes their clusters. Returns the ids of the messages to deliver again. */
+export async function ingest(
+  messages: Map<string, ReceivedMessage>,
+  invocation: Invocation,
+): Promise<string[]> {
+  const batch = new Batch(invocation, await invocation.rules.current());
+  await batch.run([...messages.values()]);
+  return [...messages].filter(([, message]) => batch.failed.has(message)).map(([id]) => id);
+}
+
+class Batch {
+  readonly failed = new Set<ReceivedMessage>();
+  readonly #invocation: Invocation;
+  readonly #config: Config;
+  readonly #refused: { message: ReceivedMessage; aside: EventMessage }[] = [];
+  readonly #unreached: Delivery[] = [];
+  readonly #stored: Stored<MachineRecord>[] = [];
+
+  constructor(invocation: Invocation, config: Config) {
+    this.#invocation = invocation;
+    this.#config = config;
+  }
+
+  async run(messages: ReceivedMessage[]): Promise<void> {
+    const { queues, inventory } = this.#invocation;
+    const opened = await pMap(messages, (message) => this.#guarded([message], () => this.#open(message)));
+    const deliveries = opened.flatMap((some) => some ?? []);
+
+    // All of a machine's events in the batch come down to one write.
+    const byMachine = groupBy(deliveries, ({ event }) => machineKey(event.source, machineIdOf(event)));
+    await pMap(
+      byMachine.values(),
+      (some) =>
+        this.#guarded(
+          some.map(({ message }) => message),
+          () => this.#store(some),
+        ),
+      { concurrency: 25 },
+    );
+
+    const finished = await pMap(messages, (message) => this.#guarded([message], () => this.#finish(message)));
+    const touched = [
+      ...this.#stored.flatMap(({ value }) => clustersToTell(value)),
+      ...finished.flatMap((some) => some ?? []),
+    ];
+    await queues.wake(touched.map(aliasResolver(this.#config)));
+    await pMap(this.#stored, (record) => inventory.forgetLeft(record), { concurrency: 25 });
+  }
+
+  async #guarded<T>(messages: ReceivedMessage[], step: () => Promise<T>): Promise<T | undefined> {
+    try {
+      return await step();
+    } catch (thrown) {
+      const ids = unique(messages.map(({ id }) => id));
+      this.#invocation.telemetry.log.error('message failed, and will be delivered again', {
+        messages: ids,
+        cause: messageOf(thrown),
+      });
+      for (const message of messages) this.failed.add(message);
+      return undefined;
+    }
+  }
+
+  async #open(message: ReceivedMessage): Promise<Delivery[]> {
+    const contents = this.#unwrap(message);
+    const wake = wakeSchema.safeParse(contents[0]?.value).data;
+    if (wake && contents.length === 1) {
+      await this.#invocation.queues.wake([wake.cluster], wake.hops);
+      return [];
+    }
+
+    const deliveries: Delivery[] = [];
+    for (const [index, { value: item, id = message.id }] of contents.entries()) {
+      const place = (message.place ?? 0) + index;
+      const origin = {
+        message,
+        item,
+        place,
+        sentAt: message.sentAt,
+        id: contents.length > 1 ? `${id}#${place}` : id,
+      };
+      const { events, refusal } = await interpret(item, this.#config, message.source);
+      if (refusal) this.#refuse(origin, refusal, contents.length === 1 ? message.body : undefined);
+      deliveries.push(...events.map((event) => ({ ...origin, event })));
+    }
+    await this.#announce(message, deliveries);
+    return deliveries;
+  }
+
+  #unwrap(message: ReceivedMessage): Content[] {
+    try {
+      return unwrap(message.body);
+    } catch (thrown) {
+      if (!(thrown instanceof InputError)) throw thrown;
+      this.#refused.push({ message, aside: { ...message, part: undefined, reason: thrown.message } });
+      return [];
+    }
+  }
+
+  async #announce(message: ReceivedMessage, deliveries: Delivery[]): Promise<void> {
+    const [first] = deliveries;
+    if (message.part || !first || deliveries.length <= LARGEST_PLAIN_MESSAGE) return;
+    message.part = [
+      await this.#invocation.guard.openImport(first.event.source, 1, [ANY_CLUSTER], message),
+      '0',
+    ];
+  }
+
+  #refuse(
+    { message, item, id, sentAt, place }: Omit<Delivery, 'event'>,
+    reason: string,
+    body = JSON.stringify(item),
+  ): void {
+    this.#refused.push({ message, aside: { body, id, sentAt, place, source: message.source, reason } });
+  }
+
+  async #store(deliveries: Delivery[]): Promise<void> {
+    const { inventory, telemetry, deadline } = this.#invocation;
+    const [{ event }] = deliveries as [Delivery];
+    if (Date.now() > deadline) return void this.#unreached.push(...deliveries);
+
+    const rulings = new Map<Delivery, ReturnType<typeof rule>>();
+    const decide = (present?: MachineRecord): MachineRecord | undefined => {
+      let latest = present;
+      for (const delivery of deliveries) {
+        const ruling = rule(delivery, latest, Date.now());
+        rulings.set(delivery, ruling);
+        if (ruling.verdict === 'newer') latest = ruling.record;
+      }
+      return [...rulings.values()].some(({ verdict }) => verdict === 'newer' || verdict === 'repeated')
+        ? latest
+        : undefined;
+    };
+    try {
+      const stored = await inventory.store(event.source, machineIdOf(event), decide);
+      if (stored) this.#stored.push(stored);
+    } catch (thrown) {
+      if (!(thrown instanceof NewerFormatError)) throw thrown;
+      for (const delivery of deliveries)
+        rulings.set(delivery, { verdict: 'refused', reason: thrown.message });
+    }
+    for (const [delivery, ruling] of rulings) {
+      if (ruling.verdict === 'refused') this.#refuse(delivery, ruling.reason);
+      else
+        telemetry.log.info('event', {
+          event: delivery.id,
+          machine: machineKey(event.source, machineIdOf(event)),
+          verdict: ruling.verdict,
+        });
+    }
+  }
+
+  /** Sets aside what was refused and sends on what time did not allow. Returns more clusters to wake. */
+  async #finish(message: ReceivedMessage): Promise<string[]> {
+    const { queues, guard, telemetry } = this.#invocation;
+    // It comes again whole, so nothing of it is passed on now.
+    if (this.failed.has(message)) return [];
+
+    const refused = this.#refused.filter((entry) => entry.message === message).map(({ aside }) => aside);
+    await queues.setAside(refused);
+    for (const { id, reason } of refused) telemetry.log.warn('event set aside', { event: id, reason });
+    if (refused.length > 0) telemetry.measure('RejectedInput', refused.length);
+
+    const rest = this.#unreached
+      .filter((delivery) => delivery.message === message)
+      .sort((a, b) => a.place - b.place);
+    if (rest.length === 0) return message.part ? guard.finishPart(...message.part) : [];
+    const body = JSON.stringify(unique(rest.map(({ item }) => item)));
+    await queues.sendEvents([{ ...message, body, place: rest[0]?.place, reason: undefined }]);
+    return [];
+  }
+}

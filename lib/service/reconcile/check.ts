@@ -1,0 +1,50 @@
+import type { OpenCluster } from '../../clusters/connections.ts';
+import { PERMISSIONS, missingPermissions, permissionsFor } from '../../kubernetes/access.ts';
+import { ClusterError, RequestError } from '../../kubernetes/errors.ts';
+import { serverVersion } from '../../kubernetes/identity.ts';
+import type { Config } from '../../model/api/config.ts';
+import { formatDuration, isoTime } from '../../util/duration.ts';
+import type { CheckResult } from '../../model/stored/status.ts';
+import { EXPIRY_WARNING } from '../../plan/report/conditions.ts';
+
+/** Tests the route, the credentials and each permission, from wherever this runs. */
+export async function checkCluster(
+  open: () => Promise<OpenCluster>,
+  config: Config,
+): Promise<CheckResult['findings']> {
+  const findings: CheckResult['findings'] = [];
+  const add = (result: 'ok' | 'warning' | 'error', message: string): number =>
+    findings.push({ result, message });
+  try {
+    const { api, expiresAt, warning } = await open();
+    if (warning) add('warning', warning);
+    if (expiresAt !== undefined) {
+      const left = expiresAt - Date.now();
+      add(
+        left < EXPIRY_WARNING ? 'warning' : 'ok',
+        `the credentials expire at ${isoTime(expiresAt)}, in ${formatDuration(left)}`,
+      );
+    }
+    add('ok', `reached Kubernetes ${await serverVersion(api)}`);
+
+    const forLabels = await missingPermissions(api, permissionsFor(false));
+    for (const permission of forLabels) add('error', `missing permission: ${permission}`);
+    if (forLabels.length === 0) add('ok', 'may manage labels, annotations and taints');
+
+    const forKubelet = await missingPermissions(
+      api,
+      PERMISSIONS.filter(({ kubelet }) => kubelet),
+    );
+    const hasKubeletRules =
+      config.kubeletFiles.length > 0 || config.rules.some(({ spec }) => Object.keys(spec.kubelet).length > 0);
+    if (forKubelet.length === 0) add('ok', 'may roll out kubelet configuration');
+    else if (!hasKubeletRules) add('ok', 'may not roll out kubelet configuration, which no rule asks for');
+    else
+      for (const permission of forKubelet)
+        add('warning', `missing permission for kubelet configuration: ${permission}`);
+  } catch (thrown) {
+    if (!(thrown instanceof ClusterError || thrown instanceof RequestError)) throw thrown;
+    add('error', thrown.message);
+  }
+  return findings;
+}

@@ -1,0 +1,128 @@
+import pMap from 'p-map';
+import { listClusters } from '../../clusters/sources.ts';
+import { clusterSettings, type Config } from '../../model/api/config.ts';
+import { SECOND, milliseconds } from '../../util/duration.ts';
+import { canonicalJson } from '../../util/hash.ts';
+import { messageOf } from '../../util/problem.ts';
+import { isStale } from '../../fleet/source-state.ts';
+import type { ClusterEntry, FleetState } from '../../model/stored/items.ts';
+import { linkClusters, sourceId, type SourceListing } from '../../fleet/links.ts';
+import { isDue } from '../../plan/report/schedule.ts';
+import { nextWave } from '../../fleet/waves.ts';
+import type { Invocation } from '../invocation.ts';
+import { pullSource } from './pull.ts';
+
+/** One tick: wakes the clusters that are due, finds new ones, starts the next wave, and reads due sources. */
+export async function sweep(invocation: Invocation, { readAllSources = false }): Promise<void> {
+  const { rules, clusters, queues } = invocation;
+  const [fleet, known] = await Promise.all([rules.fleet(), clusters.all()]);
+  const config = await rules.config(fleet.revision);
+
+  // First, so that a slow cluster source delays nothing.
+  const now = Date.now();
+  const due = known.filter((cluster) =>
+    cluster.link ? isDue(cluster, fleet, now) : cluster.status.dueAt <= now,
+  );
+  await queues.wake(due.map(({ name }) => name));
+  const waitingFor = await startNextWave(invocation, fleet, known, config);
+  const errors = await discover(invocation, known, config);
+  await clusters.saveTick({ at: Date.now(), errors, waitingFor });
+  await measure(invocation, known, config, errors.length);
+  await pMap(config.sources, (source) => pullSource(source, invocation, readAllSources), { concurrency: 2 });
+}
+
+async function startNextWave(
+  { rules, queues, telemetry }: Invocation,
+  fleet: FleetState,
+  known: ClusterEntry[],
+  config: Config,
+): Promise<string | undefined> {
+  const { start, waitingFor } = nextWave(fleet, known, config);
+  if (start.length === 0) return waitingFor;
+  // A push that came in between has waves of its own.
+  const moved = await rules.updateFleet((now) =>
+    now.movedAt === fleet.movedAt
+      ? { ...now, pins: now.pins.filter(([name]) => !start.includes(name)), movedAt: Date.now() }
+      : undefined,
+  );
+  if (moved) telemetry.log.info('wave started', { revision: fleet.revision, clusters: start });
+  await queues.wake(start.filter((name) => known.some((cluster) => cluster.name === name)));
+  return undefined;
+}
+
+/** Returns the errors of the sources that could not be listed. Their clusters stay. */
+async function discover(
+  { settings, clusters, queues, telemetry }: Invocation,
+  known: ClusterEntry[],
+  config: Config,
+): Promise<string[]> {
+  const errors: string[] = [];
+  const listings = await pMap(settings.clusterSources, async (source): Promise<SourceListing> => {
+    try {
+      return { source, found: await listClusters(source, settings.clusterSources) };
+    } catch (thrown) {
+      errors.push(`${sourceId(source)}: ${messageOf(thrown)}`);
+      telemetry.log.error('cluster source could not be listed', { source, cause: messageOf(thrown) });
+      return { source };
+    }
+  });
+
+  const before = new Map(known.flatMap(({ name, link }) => (link ? [[name, link] as const] : [])));
+  const after = linkClusters(listings, before, config, Date.now());
+  const names = new Set([...before.keys(), ...after.keys()]);
+  const changed = [...names].filter(
+    (name) => canonicalJson(before.get(name) ?? null) !== canonicalJson(after.get(name) ?? null),
+  );
+  const save = async (name: string): Promise<void> => {
+    await clusters.saveLink(name, after.get(name));
+    await clusters.request(name);
+  };
+  await pMap(changed, save, { concurrency: 16 });
+  await queues.wake(changed);
+  return errors;
+}
+
+async function measure(
+  { telemetry, sources }: Invocation,
+  known: ClusterEntry[],
+  config: Config,
+  unlisted: number,
+): Promise<void> {
+  const now = Date.now();
+  const linked = known.filter(({ link }) => link);
+  const sum = (count: (cluster: ClusterEntry) => number | undefined): number =>
+    linked.reduce((total, cluster) => total + (count(cluster) ?? 0), 0);
+  telemetry.measure(
+    'HeldChanges',
+    sum(({ status }) => status.hold?.nodes),
+  );
+  telemetry.measure(
+    'UnreachableClusters',
+    sum(({ status }) => Number(status.failure !== undefined)),
+  );
+  telemetry.measure(
+    'HaltedRollouts',
+    sum(({ status }) => Math.sign(status.kubelet.failed ?? 0)),
+  );
+  telemetry.measure(
+    'PlacementViolations',
+    sum(({ status }) => status.violations),
+  );
+
+  const overdue = linked
+    .filter(({ status }) => !status.failure)
+    .map(
+      ({ name, status, link }) =>
+        now -
+        (status.sweptAt ?? link?.since ?? now) -
+        milliseconds(clusterSettings(config, name).sweepInterval),
+    );
+  telemetry.measure('SweepAge', Math.max(0, ...overdue) / SECOND);
+
+  const stale = await pMap(config.sources, async ({ name, spec }) =>
+    isStale(spec, await sources.state(name), now),
+  );
+  telemetry.measure('StaleSources', stale.filter(Boolean).length + unlisted);
+  // A long read of a source must not hold these back.
+  telemetry.flush();
+}

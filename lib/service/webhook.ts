@@ -1,0 +1,72 @@
+import type { Deployment } from '../aws/deployment.ts';
+import { readSecret } from '../aws/secrets.ts';
+import type { Telemetry } from '../aws/telemetry.ts';
+import { hasValidSignature, type WebhookResult } from '../inventory/webhook.ts';
+import { MINUTE } from '../util/duration.ts';
+import { sourceNameSchema } from '../model/api/machine.ts';
+import { readWebhook } from './ingest/interpret.ts';
+
+export interface WebhookCall {
+  method: string;
+  path: string;
+  signature?: string;
+  body: Buffer;
+}
+
+export interface WebhookAnswer {
+  status: number;
+  message: string;
+}
+
+/** Takes NetBox's and Nautobot's calls. A 2xx means that the change is on the queue, or is of no interest. */
+export class WebhookReceiver {
+  readonly #deployment: Deployment;
+  readonly #telemetry: Telemetry;
+  /** Kept for a while, so that unsigned calls cost nothing at Secrets Manager. */
+  #secret = { value: '', until: 0 };
+
+  constructor(deployment: Deployment, telemetry: Telemetry) {
+    this.#deployment = deployment;
+    this.#telemetry = telemetry;
+  }
+
+  async receive({ method, path, signature, body }: WebhookCall): Promise<WebhookAnswer> {
+    if (method !== 'POST') return { status: 405, message: 'use POST' };
+    if (!hasValidSignature(body, signature, await this.#readSecret())) {
+      return { status: 401, message: 'the X-Hook-Signature header is missing or wrong' };
+    }
+    const source = sourceNameSchema.safeParse(path.replace(/^\/|\/$/g, '') || 'netbox').data;
+    if (source === undefined)
+      return { status: 404, message: 'the path must be the name of a source, such as /netbox' };
+
+    const { queues } = this.#deployment;
+    const result = await this.#read(body.toString(), source);
+    if (result.kind === 'ignored') return { status: 200, message: `ignored: ${result.reason}` };
+    if (result.kind === 'events') {
+      await queues.sendEvents([{ body: JSON.stringify(result.events) }]);
+      return { status: 202, message: 'queued' };
+    }
+    await queues.setAside([
+      { body: body.toString(), source, reason: `webhook for ${source}: ${result.reason}` },
+    ]);
+    this.#telemetry.measure('RejectedInput', 1);
+    return { status: 422, message: result.reason };
+  }
+
+  async #read(text: string, source: string): Promise<WebhookResult> {
+    const config = await this.#deployment.rules.current();
+    try {
+      return readWebhook(JSON.parse(text), source, config);
+    } catch (thrown) {
+      if (thrown instanceof SyntaxError) return { kind: 'rejected', reason: 'the body is not JSON' };
+      throw thrown;
+    }
+  }
+
+  async #readSecret(): Promise<string> {
+    const id = this.#deployment.settings.webhookSecret;
+    if (id && this.#secret.until < Date.now())
+      this.#secret = { value: (await readSecret(id)).trim(), until: Date.now() + MINUTE };
+    return this.#secret.value;
+  }
+}

@@ -1,0 +1,87 @@
+import pMap from 'p-map';
+import type { KubeApi } from '../kubernetes/api.ts';
+import { recordEvent, type NodeEvent } from '../kubernetes/nodes.ts';
+import { hashText } from '../util/hash.ts';
+import type { Node } from '../model/k8s/node.ts';
+import type { HistoryEntry } from '../model/stored/items.ts';
+import { someOf } from '../util/text.ts';
+import { machineKeyOf } from '../plan/plan-cluster.ts';
+import { describeChange } from '../plan/report/describe.ts';
+import type { PlanContext } from '../plan/diff/node.ts';
+import type { Outcome } from '../plan/report/outcome.ts';
+import { isDrift } from '../plan/diff/patch.ts';
+import { concernsOf, type NodeSummary } from '../plan/report/summary.ts';
+
+/** Each Event is a write of its own, so a mass change gets a sample of them. History has every change. */
+export const MOST_EVENTS_OF_A_TYPE = 20;
+
+const shortened = (value: string | undefined): string | undefined =>
+  value && value.length > 500 ? `${value.slice(0, 500)}…` : value;
+
+export function historyEntry({ result, plan }: Outcome, { revision }: PlanContext): HistoryEntry | undefined {
+  if (result !== 'written') return undefined;
+  const { node, decision } = plan;
+  const changes: HistoryEntry['changes'] = plan.changes.map(({ id, action, before, after, reason }) => ({
+    id,
+    action,
+    reason,
+    before: shortened(before),
+    after: shortened(after),
+  }));
+  const [before, after] = [node.pointer?.revision ?? 'original', decision.pointer?.revision ?? 'original'];
+  if (decision.pointer && decision.pointer.id !== node.pointer?.id) {
+    changes.push({
+      id: 'kubelet:revision',
+      action: 'change',
+      before,
+      after,
+      reason: decision.pointer.canary ? 'as the canary' : 'the rollout',
+    });
+  }
+  if (changes.length === 0) return undefined;
+  const event = decision.assignment.role === 'matched' ? decision.assignment.member.event : undefined;
+  return {
+    at: Date.now(),
+    node: node.name,
+    machine: machineKeyOf(plan),
+    event,
+    revision,
+    drift: isDrift(plan) || undefined,
+    changes,
+  };
+}
+
+/** Events are a courtesy: a cluster that refuses them is synced all the same. */
+export async function announce(
+  api: KubeApi,
+  written: { node: Node; entry: HistoryEntry }[],
+  troubled: NodeSummary[],
+): Promise<void> {
+  const changes = written.slice(0, MOST_EVENTS_OF_A_TYPE).map(({ node, entry }): [Node, NodeEvent] => {
+    const message = someOf(entry.changes.map(describeChange), 10);
+    return [
+      node,
+      {
+        type: 'Normal',
+        reason: entry.drift ? 'DriftRepaired' : 'NodeSynced',
+        message,
+        key: hashText(`${node.uid} ${node.resourceVersion}`),
+      },
+    ];
+  });
+  const failures = troubled.slice(0, MOST_EVENTS_OF_A_TYPE).map((summary): [Node, NodeEvent] => {
+    const [{ node }, message] = [summary.plan, troubleOf(summary)];
+    return [node, { type: 'Warning', reason: 'SyncFailed', message, key: hashText(node.uid + message) }];
+  });
+  await pMap(
+    [...failures, ...changes],
+    ([node, event]) => recordEvent(api, node, event).catch(() => undefined),
+    { concurrency: 20 },
+  );
+}
+
+/** Empty for a node without errors. */
+export function troubleOf(summary: NodeSummary): string {
+  const errors = concernsOf(summary).filter(({ severity }) => severity === 'error');
+  return errors.map(({ message }) => message).join('; ');
+}
