@@ -9,7 +9,7 @@ import { fieldsOf } from './fields.ts';
 import { overriddenFields } from './overrides.ts';
 import { healthzFault, healthzUrlOf, readConfigz } from './probes.ts';
 import type { Attempt, Layer, Outcome } from './state.ts';
-import { Trial, type Verdict } from './trial.ts';
+import { Trial, type HealthResult } from './trial.ts';
 
 const MOST_INTERRUPTIONS = 3;
 
@@ -45,7 +45,7 @@ export class Change {
 
   /** One short step of the attempt under way. */
   async advance(attempt: Attempt, troubles: string[]): Promise<void> {
-    const verdict = await this.#observe(attempt, troubles).catch((thrown: unknown): Verdict => ({
+    const verdict = await this.#observe(attempt, troubles).catch((thrown: unknown): HealthResult => ({
       state: 'failed',
       reason: messageOf(thrown),
     }));
@@ -61,7 +61,7 @@ export class Change {
     }
   }
 
-  async #observe(attempt: Attempt, troubles: string[]): Promise<Verdict> {
+  async #observe(attempt: Attempt, troubles: string[]): Promise<HealthResult> {
     const layer = attempt.phase === 'rolling-back' ? attempt.fallback : attempt.target;
     this.#running ??= await this.#start(attempt, layer);
     const { trial, healthzUrl } = this.#running;

@@ -17,7 +17,7 @@ export interface Sighting {
   troubles: string[];
 }
 
-export type Verdict = { state: 'starting' | 'up' | 'soaked' } | { state: 'failed'; reason: string };
+export type HealthResult = { state: 'starting' | 'up' | 'soaked' } | { state: 'failed'; reason: string };
 
 export interface TrialTerms {
   startedAt: number;
@@ -28,7 +28,7 @@ export interface TrialTerms {
   oldPid?: number;
 }
 
-const failed = (reason: string): Verdict => ({ state: 'failed', reason });
+const failed = (reason: string): HealthResult => ({ state: 'failed', reason });
 
 /** Judges a restarted kubelet from a series of sightings. */
 export class Trial {
@@ -42,11 +42,11 @@ export class Trial {
     this.#terms = terms;
   }
 
-  judge(sighting: Sighting, soak: number): Verdict {
+  judge(sighting: Sighting, soak: number): HealthResult {
     return this.#isUp ? this.#judgeSoak(sighting, soak) : this.#judgeStart(sighting);
   }
 
-  #judgeStart({ at, pid, fault: healthzFault }: Sighting): Verdict {
+  #judgeStart({ at, pid, fault: healthzFault }: Sighting): HealthResult {
     const { startedAt, timeout, expectsProcess, oldPid } = this.#terms;
     if (pid !== undefined && pid !== oldPid) this.#pids.add(pid);
     if (this.#pids.size >= MOST_STARTS) return failed('the kubelet keeps exiting');
@@ -67,7 +67,7 @@ export class Trial {
     return { state: this.#isUp ? 'up' : 'starting' };
   }
 
-  #judgeSoak({ at, pid, fault, troubles }: Sighting, soak: number): Verdict {
+  #judgeSoak({ at, pid, fault, troubles }: Sighting, soak: number): HealthResult {
     const { timeout, expectsProcess } = this.#terms;
     if (expectsProcess && pid !== this.#steady?.pid) return failed('the kubelet exited during the soak');
     const pressure = troubles.find((trouble) => trouble !== NOT_READY);

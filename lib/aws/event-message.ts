@@ -8,7 +8,7 @@ const PACK_FROM_BYTES = 240_000;
 const MAX_UNPACKED_BYTES = 8 * 1024 * 1024;
 
 /** What a message that nodesync sends again must keep, so that its events hold their place in the order. */
-const stampSchema = z.object({
+const metadataSchema = z.object({
   v: z.literal(1),
   id: z.string().optional(),
   sentAt: z.number().optional(),
@@ -23,21 +23,21 @@ const stampSchema = z.object({
   packed: z.boolean().optional(),
 });
 
-export type EventMessage = Omit<z.infer<typeof stampSchema>, 'v' | 'packed'> & { body: string };
+export type EventMessage = Omit<z.infer<typeof metadataSchema>, 'v' | 'packed'> & { body: string };
 export type ReceivedMessage = EventMessage & { id: string; sentAt: number };
 
-export function encodeMessage({ body, ...stamp }: EventMessage): {
+export function encodeMessage({ body, ...metadata }: EventMessage): {
   MessageBody: string;
   MessageAttributes: Record<string, MessageAttributeValue>;
 } {
   // The stamp must fit beside a body of the largest size, and SQS refuses some characters.
   const packed =
     body === '' || Buffer.byteLength(body) > PACK_FROM_BYTES || /[^\t\n\r -\ufffd]/.test(body) || undefined;
-  const reason = stamp.reason && printable(stamp.reason.slice(0, 2000)).replace(/[\ufffe\uffff]/g, '?');
+  const reason = metadata.reason && printable(metadata.reason.slice(0, 2000)).replace(/[\ufffe\uffff]/g, '?');
   return {
     MessageBody: packed ? gzipSync(body).toString('base64') : body,
     MessageAttributes: {
-      [ATTRIBUTE]: { DataType: 'String', StringValue: JSON.stringify({ v: 1, ...stamp, reason, packed }) },
+      [ATTRIBUTE]: { DataType: 'String', StringValue: JSON.stringify({ v: 1, ...metadata, reason, packed }) },
     },
   };
 }
@@ -48,10 +48,10 @@ export function decodeMessage(
   attribute: (name: string) => string | undefined,
 ): ReceivedMessage {
   try {
-    const { v, packed, ...stamp } = stampSchema.parse(JSON.parse(attribute(ATTRIBUTE) ?? '{"v":1}'));
+    const { v, packed, ...metadata } = metadataSchema.parse(JSON.parse(attribute(ATTRIBUTE) ?? '{"v":1}'));
     const unpack = (): string =>
       gunzipSync(Buffer.from(message.body, 'base64'), { maxOutputLength: MAX_UNPACKED_BYTES }).toString();
-    return { ...message, ...stamp, body: packed ? unpack() : message.body };
+    return { ...message, ...metadata, body: packed ? unpack() : message.body };
   } catch {
     return message;
   }

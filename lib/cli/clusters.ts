@@ -14,7 +14,7 @@ import { InputError } from '../util/problem.ts';
 import type { ClusterFault } from '../model/stored/status.ts';
 import { didYouMean, someOf } from '../util/text.ts';
 import { surveyWithFile, type Survey } from '../sync/load-from-file.ts';
-import { membersByCluster, readConfig, readListing } from './inputs.ts';
+import { recordsByCluster, readConfig, readListing } from './inputs.ts';
 import type { Options } from './options.ts';
 import { note } from './output/terminal.ts';
 
@@ -54,8 +54,8 @@ export async function targetsOfFile(
   if (options.config === undefined) note('No -c was given, so only role labels are wanted.');
   const listing = await readListing(options, config);
   const usual = options.cluster ?? kubeconfig.currentContext;
-  const members = membersByCluster(listing, source, config, usual);
-  if (members.has(''))
+  const records = recordsByCluster(listing, source, config, usual);
+  if (records.has(''))
     throw new InputError(
       'some machines name no cluster, and the kubeconfig has no current context; pass --cluster NAME',
     );
@@ -66,9 +66,9 @@ export async function targetsOfFile(
     .map(({ name }) => clusterSettings(config, name))
     .filter((one) => contextOf(one, kubeconfig));
   const fallback =
-    usual !== undefined && (options.cluster ?? members.size === 0) ? [clusterSettings(config, usual)] : [];
+    usual !== undefined && (options.cluster ?? records.size === 0) ? [clusterSettings(config, usual)] : [];
   const names = unique([
-    ...members.keys(),
+    ...records.keys(),
     ...(mayDelete ? [...declared, ...fallback] : []).map(({ name }) => name),
   ]).sort();
 
@@ -80,7 +80,7 @@ export async function targetsOfFile(
   const targets = names.map((name): LiveTarget => {
     const share = {
       rulebook: new Rulebook(config, name),
-      members: members.get(name) ?? [],
+      records: records.get(name) ?? [],
       covers,
       takeOver,
       approve,

@@ -4,7 +4,7 @@ import { MAX_INVENTORY_BYTES, readInventory } from '../inventory/files/read.ts';
 import { emptyListing, keyIn, type Listing } from '../inventory/listing.ts';
 import { aliasResolver, sourceSettings, type Config } from '../model/api/config.ts';
 import { groupBy } from '../util/lists.ts';
-import type { Member } from '../model/api/machine.ts';
+import type { InventoryRecord } from '../model/api/machine.ts';
 import { InputError, messageOf } from '../util/problem.ts';
 import type { Options } from './options.ts';
 import { note, progress } from './output/terminal.ts';
@@ -54,13 +54,13 @@ async function readBytes(path: string): Promise<Buffer> {
 }
 
 /** By the cluster's real name; machines that name none are under `otherwise`. */
-export function membersByCluster(
+export function recordsByCluster(
   listing: Listing,
   source: string,
   config: Config,
   otherwise = '',
-): Map<string, Member[]> {
+): Map<string, InventoryRecord[]> {
   const resolve = aliasResolver(config);
-  const members = listing.machines.map((machine) => ({ key: keyIn(listing, source, machine.id), machine }));
-  return groupBy(members, ({ machine }) => resolve(machine.cluster ?? otherwise));
+  const records = listing.machines.map((machine) => ({ key: keyIn(listing, source, machine.id), machine }));
+  return groupBy(records, ({ machine }) => resolve(machine.cluster ?? otherwise));
 }

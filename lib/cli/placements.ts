@@ -9,7 +9,7 @@ import type { Observed } from '../placement/pool-advice.ts';
 import { requestPasses } from '../operations/control.ts';
 import { findDeployment } from './deployment.ts';
 import { EXIT } from './exit.ts';
-import { membersByCluster, readConfig, readListing } from './inputs.ts';
+import { recordsByCluster, readConfig, readListing } from './inputs.ts';
 import type { Options } from './options.ts';
 
 export interface ClusterPlacement {
@@ -37,7 +37,7 @@ async function fromFile(options: Options): Promise<ClusterPlacement[]> {
   const config = await readConfig(options.config);
   const listing = await readListing(options, config);
   if (listing.rejected.length > 0) process.exitCode = EXIT.invalid;
-  const members = membersByCluster(listing, options.source, config);
+  const members = recordsByCluster(listing, options.source, config);
   return clustersWithDomains(config).map((cluster) => {
     const machines = (members.get(cluster.name) ?? []).map(({ machine }) => machine);
     return {
@@ -55,7 +55,7 @@ async function fromDeployment(options: Options): Promise<ClusterPlacement[]> {
   const config = await (options.config === undefined ? rules.current() : readConfig(options.config));
   const read = async (cluster: ClusterSettings): Promise<ClusterPlacement> => {
     const [members, decisions, { observed = UNOBSERVED }] = await Promise.all([
-      inventory.members([cluster.name, ...cluster.aliases]),
+      inventory.clusterRecords([cluster.name, ...cluster.aliases]),
       placements.decisions(cluster.name),
       clusters.report(cluster.name),
     ]);

@@ -37,7 +37,7 @@ export async function deleteKubeconfig(SecretId: string): Promise<void> {
     .catch(absentAs(secrets.ResourceNotFoundException));
 }
 
-export interface EksMembership {
+export interface EksAccess {
   arn: string;
   /** The role that the function calls the cluster with. */
   principalArn: string;
@@ -49,7 +49,7 @@ function clusterOf(arn: string): { client: eks.EKSClient; clusterName: string | 
 }
 
 export async function admitToEks(
-  { arn, principalArn }: EksMembership,
+  { arn, principalArn }: EksAccess,
   deployment: string,
   name: string,
 ): Promise<void> {
@@ -77,7 +77,7 @@ export async function admitToEks(
 }
 
 /** An assumed role may have other uses in the cluster, so its entry goes only if it has no other group. */
-export async function dismissFromEks({ arn, principalArn }: EksMembership): Promise<void> {
+export async function dismissFromEks({ arn, principalArn }: EksAccess): Promise<void> {
   const { client, clusterName } = clusterOf(arn);
   const [entry, gone] = [{ clusterName, principalArn }, absentAs(eks.ResourceNotFoundException)];
   const groups =

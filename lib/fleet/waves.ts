@@ -30,7 +30,7 @@ export function withRevision(
 
   const waveOf = (name: string): number => clusterSettings(config, name).wave;
   const names = unique([...clusters, ...config.clusters].map(({ name }) => name));
-  const reachable = clusters.filter(({ link }) => link).map(({ name }) => name);
+  const reachable = clusters.filter(({ binding }) => binding).map(({ name }) => name);
   const first = Math.min(...(reachable.length > 0 ? reachable : names).map(waveOf));
   const pins = names
     .filter((name) => waveOf(name) > first)
@@ -48,22 +48,22 @@ export function nextWave(
   if (fleet.paused) return { start: [], waitingFor: 'the fleet is paused' };
   const waveOf = (name: string): number => clusterSettings(config, name).wave;
   const pinned = fleet.pins.map(([name]) => name);
-  const started = clusters.filter(({ name, link }) => link && !pinned.includes(name));
+  const started = clusters.filter(({ name, binding }) => binding && !pinned.includes(name));
 
-  for (const [wave, members] of groupBy(started, ({ name }) => waveOf(name))) {
+  for (const [wave, inWave] of groupBy(started, ({ name }) => waveOf(name))) {
     const isAway = ({ status, control }: ClusterEntry): boolean =>
       status.failure !== undefined || control.paused;
-    const obstacles = members.flatMap((member) => {
-      const isObserved = clusterSettings(config, member.name).mode === 'observe';
+    const obstacles = inWave.flatMap((cluster) => {
+      const isObserved = clusterSettings(config, cluster.name).mode === 'observe';
       // A cluster that went silent after a failure is no reason to go on.
       const obstacle =
-        failureOf(member.status, fleet.revision) ??
-        (isAway(member) ? undefined : unsettled(member.status, fleet.revision, isObserved));
-      return obstacle ? [`${member.name} (${obstacle})`] : [];
+        failureOf(cluster.status, fleet.revision) ??
+        (isAway(cluster) ? undefined : unsettled(cluster.status, fleet.revision, isObserved));
+      return obstacle ? [`${cluster.name} (${obstacle})`] : [];
     });
     if (obstacles.length > 0) return { start: [], waitingFor: someOf(obstacles) };
-    const hasProof = members.some(
-      (member) => !isAway(member) || !unsettled(member.status, fleet.revision, false),
+    const hasProof = inWave.some(
+      (cluster) => !isAway(cluster) || !unsettled(cluster.status, fleet.revision, false),
     );
     if (!hasProof) return { start: [], waitingFor: `all of wave ${wave} is unreachable or paused` };
   }

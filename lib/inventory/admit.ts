@@ -9,15 +9,15 @@ import { compileFilter, mapFields } from './mapping.ts';
 import { plainMachine } from './plain-machine.ts';
 
 /** What a Source makes of one record. */
-export type Verdict =
+export type RecordResult =
   | { kind: 'machine'; id: string; machine: Machine }
   | { kind: 'deleted'; id: string }
   | { kind: 'excluded'; id?: string }
   | { kind: 'rejected'; id?: string; reason: string };
 
-export type Admit = (draft: Draft, options?: { gone: boolean }) => Verdict;
+export type Admit = (draft: Draft, options?: { gone: boolean }) => RecordResult;
 
-export const rejected = (reason: string, id?: string): Verdict => ({ kind: 'rejected', id, reason });
+export const rejected = (reason: string, id?: string): RecordResult => ({ kind: 'rejected', id, reason });
 
 const isBlank = (value: unknown): boolean => value === undefined || value === null || value === '';
 
@@ -33,7 +33,7 @@ const isMisshapen = (draft: Draft): boolean =>
   !isRecord(draft.attributes ?? {}) ||
   Object.keys(draft).some((key) => !Object.hasOwn(machineFields.shape, key));
 
-function check(draft: Draft): Verdict {
+function check(draft: Draft): RecordResult {
   const plain = plainMachine(draft);
   if (plain) return { kind: 'machine', id: plain.id, machine: plain };
   const result = validate(machineSchema, draft);
@@ -41,7 +41,7 @@ function check(draft: Draft): Verdict {
   return rejected(describeIssues(result.issues), identityOf(draft));
 }
 
-const deletion = (id: string | undefined): Verdict =>
+const deletion = (id: string | undefined): RecordResult =>
   id === undefined ? rejected('a deleted record has no usable id') : { kind: 'deleted', id };
 
 /** Maps, filters and checks records. The filter comes first, so that a record that does not count cannot fail. */
@@ -56,7 +56,7 @@ export function admitter({ fields, filter, cluster }: SourceSpec): Admit {
 }
 
 /** A record that does not count is left out, as if the source did not have it. */
-export function addVerdict(listing: Listing, verdict: Verdict, place: () => string): void {
+export function addVerdict(listing: Listing, verdict: RecordResult, place: () => string): void {
   if (verdict.kind === 'machine') listing.machines.push(verdict.machine);
   if (verdict.kind === 'deleted') listing.deleted.push(verdict.id);
   if (verdict.kind === 'rejected') {

@@ -10,7 +10,7 @@ export function textOf(value: unknown): string | undefined {
 }
 
 /** A map's own entry, never one that every object inherits. */
-export function member(map: unknown, key: string): unknown {
+export function ownField(map: unknown, key: string): unknown {
   return isRecord(map) && Object.hasOwn(map, key) ? map[key] : undefined;
 }
 
@@ -21,7 +21,7 @@ export const itemsOf = (list: unknown): unknown[] => (Array.isArray(list) ? list
 export const isPresent = <T>(value: T | undefined): value is T => value !== undefined;
 
 /** Assignment would take the key `__proto__` for the prototype. */
-export function setMember(map: Record<string, unknown>, key: string, value: unknown): void {
+export function setOwnField(map: Record<string, unknown>, key: string, value: unknown): void {
   if (key === '__proto__') Object.defineProperty(map, key, { value, enumerable: true, configurable: true });
   else map[key] = value;
 }

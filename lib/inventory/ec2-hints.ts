@@ -1,5 +1,5 @@
 // Signs that an EC2 instance is worth reading. Kept apart from the reader, which brings the EC2 client with it.
-import { isPresent, itemsOf, member, textOf } from './draft.ts';
+import { isPresent, itemsOf, ownField, textOf } from './draft.ts';
 
 export interface Ec2Hint {
   instanceId: string;
@@ -26,16 +26,16 @@ function hintOfArn(arn: unknown): Ec2Hint | undefined {
 
 /** The instance that an EventBridge tag or state change is about. Such events come late, twice or never. */
 export function ec2Hint(event: unknown): Ec2Hint | undefined {
-  const text = (map: unknown, key: string): string | undefined => textOf(member(map, key));
+  const text = (map: unknown, key: string): string | undefined => textOf(ownField(map, key));
   switch (text(event, 'detail-type')) {
     case 'EC2 Instance State-change Notification':
       return hintOf(
-        text(member(event, 'detail'), 'instance-id'),
+        text(ownField(event, 'detail'), 'instance-id'),
         text(event, 'region'),
         text(event, 'account'),
       );
     case 'Tag Change on Resource':
-      return itemsOf(member(event, 'resources')).map(hintOfArn).find(isPresent);
+      return itemsOf(ownField(event, 'resources')).map(hintOfArn).find(isPresent);
     default:
       return undefined;
   }

@@ -4,7 +4,7 @@ import pMap from 'p-map';
 import { SECOND } from '../util/duration.ts';
 import { messageOf } from '../util/problem.ts';
 import type { SourceSpec } from '../model/api/source.ts';
-import { admitter, type Verdict } from './admit.ts';
+import { admitter, type RecordResult } from './admit.ts';
 import { isInstanceId, type Ec2Hint } from './ec2-hints.ts';
 import { instanceDraft } from './formats/ec2.ts';
 import type { Listing } from './listing.ts';
@@ -85,7 +85,7 @@ export async function readInstances(
     hints.filter((hint) => hint.region === region).map((hint) => hint.instanceId);
   const queries = [...new Set(regions)].flatMap((region) => queriesFor(region, idsIn(region)));
   const verdicts = await describeAll(queries, source, signal);
-  const orDeleted = (verdict: Verdict): Verdict =>
+  const orDeleted = (verdict: RecordResult): RecordResult =>
     verdict.kind === 'excluded' && verdict.id !== undefined ? { kind: 'deleted', id: verdict.id } : verdict;
   return listingOf(new Map([...verdicts].map(([id, verdict]) => [id, orDeleted(verdict)])));
 }

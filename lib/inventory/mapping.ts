@@ -2,7 +2,7 @@
 import { isRecord } from '../util/hash.ts';
 import type { FieldMapping, SourceFilter } from '../model/api/source.ts';
 import { globMatcher } from '../util/text.ts';
-import { columnKey, isPresent, member, splitList, textOf, type Draft } from './draft.ts';
+import { columnKey, isPresent, ownField, splitList, textOf, type Draft } from './draft.ts';
 
 const LIST_FIELDS = new Set(['roles', 'addresses']);
 
@@ -10,7 +10,7 @@ function factAt(draft: Draft, path: string): unknown {
   const dot = path.indexOf('.');
   if (dot < 0) return draft[path];
   const [map, key] = [draft[path.slice(0, dot)], path.slice(dot + 1)];
-  return member(map, key) ?? member(map, columnKey(key));
+  return ownField(map, key) ?? ownField(map, columnKey(key));
 }
 
 function firstFact(draft: Draft, paths: string[]): string | undefined {

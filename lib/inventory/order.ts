@@ -13,7 +13,7 @@ export interface Arrival {
   place: number;
 }
 
-export type Ruling =
+export type EventResolution =
   | { verdict: 'newer'; record: MachineRecord }
   | { verdict: 'repeated' | 'superseded' }
   | { verdict: 'refused'; reason: string };
@@ -43,7 +43,11 @@ function compare(a: MachineRecord, b: MachineRecord): number | undefined {
 }
 
 /** The same events give the same record, in whatever order and however often they arrive. */
-export function rule(arrival: Arrival, present: MachineRecord | undefined, now: number): Ruling {
+export function resolveEvent(
+  arrival: Arrival,
+  present: MachineRecord | undefined,
+  now: number,
+): EventResolution {
   const { event, id, sentAt } = arrival;
   if (event.time && Date.parse(event.time) > now + MOST_CLOCK_SKEW) {
     return { verdict: 'refused', reason: `its time ${event.time} is more than five minutes ahead` };

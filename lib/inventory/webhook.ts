@@ -6,7 +6,7 @@ import { isRecord } from '../util/hash.ts';
 import { objectsOf, type ObjectKind, type SourceSpec } from '../model/api/source.ts';
 import { quote } from '../util/text.ts';
 import { expectedOneOf } from '../util/validation.ts';
-import { admitter, rejected, type Admit, type Verdict } from './admit.ts';
+import { admitter, rejected, type Admit, type RecordResult } from './admit.ts';
 import { textOf } from './draft.ts';
 import { MAX_NESTING } from './files/limits.ts';
 import { judgeObject, netboxDraft } from './formats/netbox.ts';
@@ -55,7 +55,7 @@ export function judgeWebhook(
   body: WebhookBody,
   source: SourceSpec,
   admit: Admit,
-): { verdict: Verdict; time?: string } | { ignored: string } {
+): { verdict: RecordResult; time?: string } | { ignored: string } {
   const type = textOf(body.object_type ?? body.model) ?? '';
   const kind = KINDS.get(type);
   if (!kind || !objectsOf(source).includes(kind))

@@ -89,7 +89,7 @@ function rolloutProgress({ summary: { kubelet }, plan: { rollout } }: Applied): 
 
 /** Call this after the result has been described, which reads the revisions that nodes had before. */
 export async function collectAfter({ survey: { api, context }, summary }: Applied): Promise<void> {
-  if (!api || context.readOnly || !summary.nodes.some(({ standing }) => standing)) return;
+  if (!api || context.readOnly || !summary.nodes.some(({ rolloutState }) => rolloutState)) return;
   const nodes = summary.nodes.map(({ plan, outcome }) => outcome?.after ?? plan.node);
   await collectRevisions(api, nodes, context.owner);
 }

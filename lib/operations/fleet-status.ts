@@ -105,18 +105,18 @@ export async function fleetStatus(deployment: Deployment, only: string | undefin
 
 async function clusterView(
   { clusters, inventory }: Deployment,
-  { name, status, control, link }: ClusterEntry,
+  { name, status, control, binding }: ClusterEntry,
   fleet: FleetState,
   config: Config,
 ): Promise<ClusterView> {
   const { mode, wave, aliases } = clusterSettings(config, name);
-  const [report, marks] = await Promise.all([clusters.report(name), inventory.marks([name, ...aliases])]);
+  const [report, marks] = await Promise.all([clusters.report(name), inventory.pending([name, ...aliases])]);
   const { current = 0, failed = 0, unchanged, ...toCome } = status.kubelet;
   return {
     name,
     reachable: status.failure ? false : status.version === undefined ? null : true,
-    known: link !== undefined,
-    connection: link?.connection ? connectionId(link.connection) : null,
+    known: binding !== undefined,
+    connection: binding?.connection ? connectionId(binding.connection) : null,
     version: status.version ?? null,
     mode: fleet.paused || control.paused ? 'paused' : mode,
     wave,

@@ -6,7 +6,7 @@ import {
   deleteKubeconfig,
   dismissFromEks,
   storeKubeconfig,
-  type EksMembership,
+  type EksAccess,
 } from '../clusters/registration.ts';
 import { KubeApi } from '../kubernetes/api.ts';
 import type { Endpoint } from '../kubernetes/endpoint.ts';
@@ -16,7 +16,7 @@ import { applyManifest, controllerToken, deleteManifest } from '../kubernetes/ob
 import { directConnection, parseEksArn, secretPrefix, type Connection } from '../model/api/connection.ts';
 import { InputError } from '../util/problem.ts';
 import type { ClusterEntry } from '../model/stored/items.ts';
-import { JOINED } from '../fleet/links.ts';
+import { JOINED } from '../fleet/bindings.ts';
 import { requestPasses } from './control.ts';
 
 export interface Step {
@@ -36,10 +36,7 @@ export interface JoinRequest {
 const titleOf = ({ kind, metadata }: Manifest): string =>
   `${kind} ${[metadata.namespace, metadata.name].filter(Boolean).join('/')}`;
 
-function membershipOf(
-  { settings }: Deployment,
-  { arn, roleArn }: Connection & { type: 'eks' },
-): EksMembership {
+function eksAccessOf({ settings }: Deployment, { arn, roleArn }: Connection & { type: 'eks' }): EksAccess {
   return { arn, principalArn: roleArn ?? settings.reconcileRole ?? '' };
 }
 
@@ -72,24 +69,24 @@ export function joinSteps(
     description: `apply ${titleOf(manifest)}`,
     run: () => applyManifest(api, manifest),
   }));
-  const link = (connection: Connection): Promise<void> =>
-    deployment.clusters.saveLink(name, { connection, rivals: [], source: JOINED, since: Date.now() });
+  const binding = (connection: Connection): Promise<void> =>
+    deployment.clusters.saveBinding(name, { connection, rivals: [], source: JOINED, since: Date.now() });
 
   const connection =
     eksArn === undefined ? undefined : directConnection(eksArn, deployment.settings.clusterSources);
   if (connection?.type === 'eks') {
-    const membership = membershipOf(deployment, connection);
-    if (!isInReach(deployment, membership.arn)) {
+    const access = eksAccessOf(deployment, connection);
+    if (!isInReach(deployment, access.arn)) {
       throw new InputError(
-        `no cluster source covers the account and region of ${membership.arn}; add one to the stack, and join again`,
+        `no cluster source covers the account and region of ${access.arn}; add one to the stack, and join again`,
       );
     }
     const run = (): Promise<void> =>
-      admitToEks(membership, deployment.settings.name, name).then(() => link(connection));
+      admitToEks(access, deployment.settings.name, name).then(() => binding(connection));
     return [
       ...inCluster,
       {
-        description: `create an access entry for ${membership.principalArn}, and tag ${membership.arn}`,
+        description: `create an access entry for ${access.principalArn}, and tag ${access.arn}`,
         run,
       },
     ];
@@ -106,7 +103,7 @@ export function joinSteps(
       tlsServerName: admin.tlsServerName,
       token: await controllerToken(api),
     };
-    await link({ type: 'secret', id: await storeKubeconfig(secret, name, kubeconfigText([entry])) });
+    await binding({ type: 'secret', id: await storeKubeconfig(secret, name, kubeconfigText([entry])) });
   };
   return [
     ...inCluster,
@@ -117,10 +114,10 @@ export function joinSteps(
 /** Nodes are not touched. The namespace and the admission policies stay, since agents may still need them. */
 export function leaveSteps(
   deployment: Deployment,
-  { name, link }: ClusterEntry,
+  { name, binding }: ClusterEntry,
   admin: Endpoint | undefined,
 ): Step[] {
-  const connection = link?.connection;
+  const connection = binding?.connection;
   const isOurSecret =
     connection?.type === 'secret' && connection.id.includes(secretPrefix(deployment.settings.name));
   if (!connection || (connection.type !== 'eks' && !isOurSecret)) {
@@ -132,11 +129,11 @@ export function leaveSteps(
     connection.type === 'eks'
       ? {
           description: `delete the access entry and the tags of ${connection.arn}`,
-          run: () => dismissFromEks(membershipOf(deployment, connection)),
+          run: () => dismissFromEks(eksAccessOf(deployment, connection)),
         }
       : { description: `delete the secret ${connection.id}`, run: () => deleteKubeconfig(connection.id) };
   const forget = (): Promise<unknown> =>
-    deployment.clusters.saveLink(name, undefined).then(() => requestPasses(deployment, [name]));
+    deployment.clusters.saveBinding(name, undefined).then(() => requestPasses(deployment, [name]));
 
   const api = admin && new KubeApi(name, admin);
   const manifests = controllerManifests(connection.type === 'eks' ? 'iam' : 'token', true).toReversed();

@@ -7,7 +7,7 @@ import type { Node } from '../model/k8s/node.ts';
 import { CLI_OWNER } from '../model/stored/ownership.ts';
 import { InputError } from '../util/problem.ts';
 import { didYouMean, quote } from '../util/text.ts';
-import { standAside } from '../plan/match/assign.ts';
+import { skipReason } from '../plan/match/assign.ts';
 import type { Assignment } from '../plan/diff/node.ts';
 import { disownPatch } from '../plan/diff/patch.ts';
 import { applyToCluster, type Applied, type ApplyOptions } from './apply.ts';
@@ -34,7 +34,7 @@ function assignmentsFor(
     return {
       node,
       assignment: isChosen
-        ? (standAside(node, { owner: CLI_OWNER, takeOver }) ?? { role: 'released' })
+        ? (skipReason(node, { owner: CLI_OWNER, takeOver }) ?? { role: 'released' })
         : { role: 'unmanaged' },
     };
   });
@@ -47,7 +47,7 @@ export function release(
   onProgress: ApplyOptions['onProgress'],
 ): Promise<Applied> {
   const read = async (): Promise<Survey & { api: KubeApi }> => {
-    const survey = await surveyWithFile(api, { ...request, members: [], covers: () => false, approve: true });
+    const survey = await surveyWithFile(api, { ...request, records: [], covers: () => false, approve: true });
     const nodes = assignmentsFor(
       survey.assigned.nodes.map(({ node }) => node),
       request,

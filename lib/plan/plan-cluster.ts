@@ -3,15 +3,15 @@ import { sourceSettings } from '../model/api/config.ts';
 import { compareText } from '../util/hash.ts';
 import { CONTROL_PLANE_ROLES, ROLE_PREFIX, ZONE_LABEL } from '../model/k8s/keys.ts';
 import type { KubeletFields } from '../model/stored/kubelet-annotations.ts';
-import { sourceOf, type Member } from '../model/api/machine.ts';
+import { sourceOf, type InventoryRecord } from '../model/api/machine.ts';
 import { labelOf, type Node } from '../model/k8s/node.ts';
 import type { Disruption } from '../model/stored/items.ts';
-import { assign, standAside, type Scope } from './match/assign.ts';
-import { populationOf } from './guard/label-holders.ts';
+import { assign, skipReason, type Scope } from './match/assign.ts';
+import { holdersAmong } from './guard/label-holders.ts';
 import { judge, propose, type Proposal, type Verdict } from './guard/limits.ts';
 import { matchNodes } from './match/match.ts';
 import {
-  heldChanges,
+  changesNeedingGuard,
   planNode,
   startupTaints,
   type Assignment,
@@ -35,7 +35,7 @@ export interface GuardState {
 
 export interface ClusterPlan {
   nodes: NodePlan[];
-  awaited: Member[];
+  awaited: InventoryRecord[];
   /** `admitted` must be counted before it is written. Approved changes are in neither list. */
   guard: Verdict & { approved: Proposal[]; deferred: Proposal[] };
   rollout: Rollout;
@@ -44,17 +44,17 @@ export interface ClusterPlan {
 export interface Assigned {
   /** `kubeletBefore` is given where the node's ConfigMap cannot be read. */
   nodes: { node: Node; assignment: Assignment; kubeletBefore?: KubeletFields }[];
-  awaited: Member[];
+  awaited: InventoryRecord[];
 }
 
 const ORIGINAL: Target = { revision: null, basis: 'original' };
 
-export function assignNodes(members: Member[], nodes: Node[], scope: Scope): Assigned {
+export function assignNodes(records: InventoryRecord[], nodes: Node[], scope: Scope): Assigned {
   const priorityOf = (source: string): number => sourceSettings(scope.rulebook.config, source).priority;
-  const { matched, contested, awaited } = matchNodes(members, nodes, priorityOf);
+  const { matched, contested, awaited } = matchNodes(records, nodes, priorityOf);
   const assignmentOf = (node: Node): Assignment => {
     const problem = contested.get(node.name);
-    if (problem) return standAside(node, scope) ?? { role: 'contested', problem };
+    if (problem) return skipReason(node, scope) ?? { role: 'contested', problem };
     return assign(node, matched.get(node.name), scope);
   };
   const sorted = nodes.toSorted((a, b) => compareText(a.name, b.name));
@@ -110,7 +110,7 @@ export function weigh(
 ): ClusterPlan['guard'] {
   const [approved, deferred, open]: [Proposal[], Proposal[], Proposal[]] = [[], [], []];
   for (const plan of plans) {
-    const changes = heldChanges(plan);
+    const changes = changesNeedingGuard(plan);
     if (changes.length === 0) continue;
     const whole = propose(plan.node.name, changes);
     if (guard.isApproved(whole.fingerprint)) {
@@ -120,7 +120,7 @@ export function weigh(
       (isImporting ? deferred : open).push(withoutApproved(whole, guard));
     }
   }
-  const population = populationOf(nodes, Math.min(nodes.length, guard.heldAtSize ?? Infinity));
+  const population = holdersAmong(nodes, Math.min(nodes.length, guard.heldAtSize ?? Infinity));
   return { ...judge(open, guard.recent, population, cluster.guard), approved, deferred };
 }
 
@@ -141,7 +141,7 @@ function withoutApproved(proposal: Proposal, { approvedIds, isApproved }: GuardS
 }
 
 export function machineKeyOf({ node, decision: { assignment } }: NodePlan): string | undefined {
-  return assignment.role === 'matched' ? assignment.member.key : node.ownership?.machine;
+  return assignment.role === 'matched' ? assignment.record.key : node.ownership?.machine;
 }
 
 export function kubeletTarget(assignment: Assignment, { cluster }: PlanContext): Target | undefined {
@@ -165,7 +165,7 @@ function asRolloutNode(
     held: isHeld,
     failureDomain: matched?.failureDomain ?? labelOf(node, ZONE_LABEL) ?? '',
     controlPlane:
-      hasControlPlaneRole(matched?.member.machine.roles ?? []) ||
+      hasControlPlaneRole(matched?.record.machine.roles ?? []) ||
       CONTROL_PLANE_ROLES.some((role) => labelOf(node, ROLE_PREFIX + role) !== undefined),
     starting: startupTaints(node, context.cluster).length > 0,
   };

@@ -1,8 +1,8 @@
-import type { Member } from '../model/api/machine.ts';
+import type { InventoryRecord } from '../model/api/machine.ts';
 import type { Node } from '../model/k8s/node.ts';
 import { assign, type Scope } from './match/assign.ts';
 import { machineKeyOf, weigh, type ClusterPlan, type GuardState } from './plan-cluster.ts';
-import { conclusionOf } from './match/node-index.ts';
+import { fastPathKey } from './match/node-index.ts';
 import type { Proposal } from './guard/limits.ts';
 import { planNode, type NodePlan, type PlanContext } from './diff/node.ts';
 
@@ -15,7 +15,7 @@ export interface Amendment {
 /** What has changed since a plan was made. */
 export interface News {
   /** The newer records. A machine that has left has none. */
-  members: (Member | undefined)[];
+  records: (InventoryRecord | undefined)[];
   /** All of the cluster's, by name. */
   nodes: ReadonlyMap<string, Node>;
   guard: GuardState;
@@ -24,20 +24,20 @@ export interface News {
 /** New plans for a few machines. Undefined if their records could alter anything else in the cluster's plan. */
 export function amend(
   plan: ClusterPlan,
-  { members, nodes, guard }: News,
+  { records, nodes, guard }: News,
   scope: Scope,
   context: PlanContext,
 ): Amendment | undefined {
   const planOf = new Map(plan.nodes.map((one) => [machineKeyOf(one), one]));
-  const cautious = members.flatMap((member) => {
-    const before = member && planOf.get(member.key);
+  const cautious = records.flatMap((record) => {
+    const before = record && planOf.get(record.key);
     const node = before && nodes.get(before.node.name);
     if (!node || before.decision.pointer !== undefined) return [];
-    const after = planNode(node, { assignment: assign(node, member, scope), mayDisrupt: false }, context);
-    const conclusion = conclusionOf(before, context);
-    return conclusion && conclusion === conclusionOf(after, context) ? [after] : [];
+    const after = planNode(node, { assignment: assign(node, record, scope), mayDisrupt: false }, context);
+    const conclusion = fastPathKey(before, context);
+    return conclusion && conclusion === fastPathKey(after, context) ? [after] : [];
   });
-  if (cautious.length < members.length) return undefined;
+  if (cautious.length < records.length) return undefined;
 
   const verdict = weigh(cautious, [...nodes.values()], guard, context);
   if ([plan.guard, verdict].some(({ held, deferred }) => held.length + deferred.length > 0)) return undefined;

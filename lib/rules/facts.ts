@@ -3,7 +3,7 @@ import {
   sourceOf,
   withoutPrefixLength,
   type Machine,
-  type Member,
+  type InventoryRecord,
 } from '../model/api/machine.ts';
 
 /** What rules can see of a machine. Maps, so that no attribute's name can reach an object's prototype. */
@@ -17,7 +17,7 @@ export interface Facts extends Omit<Machine, 'attributes' | 'labels'> {
 export const FACT_NAMES = [...Object.keys(machineFields.shape), 'source', 'failureDomain'];
 
 export function factsOf(
-  { key, machine }: Member,
+  { key, machine }: InventoryRecord,
   cluster: string | undefined,
   failureDomain?: string,
 ): Facts {

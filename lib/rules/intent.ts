@@ -7,13 +7,13 @@ import {
   targetFault,
   valueFault,
 } from '../model/k8s/keys.ts';
-import type { Member } from '../model/api/machine.ts';
+import type { InventoryRecord } from '../model/api/machine.ts';
 import { CORDON, keyOf, kindOf, type SettingId } from '../model/stored/ownership.ts';
 import { error, type Problem } from '../util/problem.ts';
 import { printable } from '../util/text.ts';
-import { Contest } from './precedence.ts';
+import { PrecedenceResolver } from './precedence.ts';
 import { factsOf, type Facts } from './facts.ts';
-import { kubeletIntent, type KubeletIntent, type KubeletResult, type Matched } from './kubelet.ts';
+import { kubeletIntent, type KubeletIntent, type KubeletResult, type MatchedRule } from './kubelet.ts';
 import { filesForCluster, filesForMachine } from './platform9.ts';
 import { byPrecedence, compileRule, type Rule } from './rule.ts';
 
@@ -74,12 +74,12 @@ export class Rulebook {
     this.#files = filesForCluster(config.kubeletFiles, names);
   }
 
-  intentFor(member: Member, place?: PoolPlace): Intent {
-    const machine = factsOf(member, this.cluster.name || undefined, place?.failureDomain);
-    const matched: Matched[] = [];
+  intentFor(record: InventoryRecord, place?: PoolPlace): Intent {
+    const machine = factsOf(record, this.cluster.name || undefined, place?.failureDomain);
+    const matched: MatchedRule[] = [];
     for (const rule of this.#rules) {
       const answer = rule.matches(machine);
-      if (answer) matched.push({ rule, doubt: answer === true ? undefined : answer });
+      if (answer) matched.push({ rule, matchError: answer === true ? undefined : answer });
     }
     const { kubelet, problems } = kubeletIntent(
       machine,
@@ -122,24 +122,24 @@ function addPoolLabels(intent: Intent, { pool, failureDomain }: PoolPlace): void
   if (failureDomain) want(intent, `label:${FAILURE_DOMAIN_LABEL}`, { value: failureDomain, rule });
 }
 
-function addRuleSettings(intent: Intent, machine: Facts, matched: Matched[]): void {
-  const contest = new Contest<SettingId, string>();
-  for (const { rule, doubt } of matched) {
+function addRuleSettings(intent: Intent, machine: Facts, matched: MatchedRule[]): void {
+  const resolver = new PrecedenceResolver<SettingId, string>();
+  for (const { rule, matchError } of matched) {
     for (const { id, template } of rule.settings) {
-      contest.offer(id, rule, doubt ? { failure: doubt } : template.render(machine));
+      resolver.offer(id, rule, matchError ? { failure: matchError } : template.render(machine));
     }
     for (const [key, value] of rule.copies ? machine.labels : []) {
       if (!rule.copies?.(key)) continue;
-      const failure = doubt ?? targetFault(`label:${key}`);
-      contest.offer(
+      const failure = matchError ?? targetFault(`label:${key}`);
+      resolver.offer(
         `label:${key}`,
         rule,
         failure ? { failure } : { value },
-        doubt ? undefined : 'invalid-key',
+        matchError ? undefined : 'invalid-key',
       );
     }
   }
-  for (const [id, entry] of contest.winners) {
+  for (const [id, entry] of resolver.winners) {
     if ('failure' in entry) {
       freeze(intent, id, entry.code, entry.failure);
     } else {

@@ -6,7 +6,7 @@ import { hashValue, isRecord } from '../util/hash.ts';
 import type { KubeletFields } from '../model/stored/kubelet-annotations.ts';
 import { error, isError, warning, type Problem } from '../util/problem.ts';
 import { describeIssue } from '../util/validation.ts';
-import { Contest } from './precedence.ts';
+import { PrecedenceResolver } from './precedence.ts';
 import type { Result } from './expression.ts';
 import type { Facts } from './facts.ts';
 import { leavesOf, type Rule } from './rule.ts';
@@ -29,9 +29,9 @@ export interface KubeletResult {
 }
 
 /** A rule that matches, or of which that could not be decided, for the reason in `doubt`. */
-export interface Matched {
+export interface MatchedRule {
   rule: Rule;
-  doubt?: string;
+  matchError?: string;
 }
 
 const NONE: KubeletResult = { kubelet: 'none', problems: [] };
@@ -40,7 +40,7 @@ const titleOf = ({ name, origin }: KubeletFile): string => `ConfigMap ${name} ($
 /** Most machines share their result with many others, so `cache` spares the checks. */
 export function kubeletIntent(
   machine: Facts,
-  matched: Matched[],
+  matched: MatchedRule[],
   files: KubeletFile[],
   cache: Map<string, KubeletResult>,
 ): KubeletResult {
@@ -51,15 +51,15 @@ export function kubeletIntent(
     return { kubelet: 'withheld', problems: [error('tie', message)] };
   }
 
-  const contest = new Contest<string, unknown>();
-  for (const { rule, doubt } of withKubelet) {
+  const resolver = new PrecedenceResolver<string, unknown>();
+  for (const { rule, matchError } of withKubelet) {
     for (const { path, template } of rule.kubelet) {
-      offer(contest, path, rule, doubt ? { failure: doubt } : template.render(machine));
+      offer(resolver, path, rule, matchError ? { failure: matchError } : template.render(machine));
     }
   }
   const values: KubeletConfig['values'] = [];
   const problems: Problem[] = [];
-  for (const [key, entry] of contest.winners) {
+  for (const [key, entry] of resolver.winners) {
     if ('value' in entry) values.push({ path: key.split('\n'), value: entry.value, rule: entry.rule.title });
     else problems.push(error(entry.code, `kubelet ${key.replaceAll('\n', '.')}: ${entry.failure}`));
   }
@@ -73,9 +73,14 @@ export function kubeletIntent(
 }
 
 /** An expression may give a whole map, whose keys compete one by one like any others. */
-function offer(contest: Contest<string, unknown>, path: string[], rule: Rule, result: Result<unknown>): void {
-  if (!('value' in result && isRecord(result.value))) return contest.offer(path.join('\n'), rule, result);
-  for (const leaf of leavesOf(result.value, path)) offer(contest, leaf.path, rule, { value: leaf.value });
+function offer(
+  resolver: PrecedenceResolver<string, unknown>,
+  path: string[],
+  rule: Rule,
+  result: Result<unknown>,
+): void {
+  if (!('value' in result && isRecord(result.value))) return resolver.offer(path.join('\n'), rule, result);
+  for (const leaf of leavesOf(result.value, path)) offer(resolver, leaf.path, rule, { value: leaf.value });
 }
 
 function assemble(

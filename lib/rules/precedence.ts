@@ -3,13 +3,13 @@ import { quote } from '../util/text.ts';
 import type { Result } from './expression.ts';
 import { byPrecedence, type Rule } from './rule.ts';
 
-export type Entry<T> = { rule: Rule } & ({ value: T } | { code: string; failure: string });
+export type Winner<T> = { rule: Rule } & ({ value: T } | { code: string; failure: string });
 
 const show = (value: unknown): string => (typeof value === 'string' ? value : canonicalJson(value));
 
 /** Decides between rules that set the same key. They must be offered in order of precedence. */
-export class Contest<Key, T> {
-  readonly winners = new Map<Key, Entry<T>>();
+export class PrecedenceResolver<Key, T> {
+  readonly winners = new Map<Key, Winner<T>>();
 
   offer(key: Key, rule: Rule, result: Result<T>, code = 'expression-failed'): void {
     if ('missing' in result) return;

@@ -6,14 +6,14 @@ import { checkResultSchema, reportSchema, statusSchema } from '../model/stored/s
 import type { CheckResult, ClusterReport, ClusterStatus } from '../model/stored/status.ts';
 import {
   controlSchema,
-  linkSchema,
-  matchesSchema,
+  bindingSchema,
+  nodeIndexSchema,
   tickSchema,
   type ClusterEntry,
   type Control,
-  type Link,
+  type ClusterBinding,
 } from '../model/stored/items.ts';
-import type { Matches } from '../plan/match/node-index.ts';
+import type { NodeIndex } from '../plan/match/node-index.ts';
 import type { Key } from './item.ts';
 import type { Table } from './table.ts';
 
@@ -39,7 +39,7 @@ export class ClusterStore {
       name,
       status: statusSchema.parse(part('status') ?? {}),
       control: controlSchema.parse(part('control') ?? {}),
-      link: linkSchema.optional().parse(part('links')),
+      binding: bindingSchema.optional().parse(part('links')),
     };
   }
 
@@ -47,18 +47,18 @@ export class ClusterStore {
   async all(): Promise<ClusterEntry[]> {
     const byName = async <T>(pk: string, schema: z.ZodType<T>): Promise<Map<string, T>> =>
       new Map((await this.#table.query(pk, schema)).map(({ key, value }) => [key[1], value]));
-    const [statuses, controls, links] = await Promise.all([
+    const [statuses, controls, bindings] = await Promise.all([
       byName('status', statusSchema),
       byName('control', controlSchema),
-      byName('links', linkSchema),
+      byName('links', bindingSchema),
     ]);
-    return unique([...links.keys(), ...statuses.keys()])
+    return unique([...bindings.keys(), ...statuses.keys()])
       .sort()
       .map((name) => ({
         name,
         status: statuses.get(name) ?? statusSchema.parse({}),
         control: controls.get(name) ?? controlSchema.parse({}),
-        link: links.get(name),
+        binding: bindings.get(name),
       }));
   }
 
@@ -66,8 +66,8 @@ export class ClusterStore {
     await (status ? this.#table.put(['status', name], status) : this.#table.delete(['status', name]));
   }
 
-  async saveLink(name: string, link: Link | undefined): Promise<void> {
-    await (link ? this.#table.put(['links', name], link) : this.#table.delete(['links', name]));
+  async saveBinding(name: string, binding: ClusterBinding | undefined): Promise<void> {
+    await (binding ? this.#table.put(['links', name], binding) : this.#table.delete(['links', name]));
   }
 
   /** Asks for a full pass, with any change to the control. Returns the request's number. */
@@ -95,18 +95,18 @@ export class ClusterStore {
     await this.#table.put([`cluster#${name}`, 'check'], result);
   }
 
-  async matches(name: string, machineKeys?: string[]): Promise<Matches> {
+  async matches(name: string, machineKeys?: string[]): Promise<NodeIndex> {
     const pk = `matches#${name}`;
     const parts = machineKeys
       ? await this.#table.getMany(
           unique(machineKeys.map(matchPart)).map((part): Key => [pk, part]),
-          matchesSchema,
+          nodeIndexSchema,
         )
-      : await this.#table.query(pk, matchesSchema);
+      : await this.#table.query(pk, nodeIndexSchema);
     return new Map(parts.flatMap(({ value }) => value));
   }
 
-  async saveMatches(name: string, before: Matches, after: Matches): Promise<void> {
+  async saveIndex(name: string, before: NodeIndex, after: NodeIndex): Promise<void> {
     const differs = (key: string): boolean => before.get(key)?.join() !== after.get(key)?.join();
     const changed = unique([...before.keys(), ...after.keys()].filter(differs).map(matchPart));
     if (changed.length === 0) return;

@@ -5,7 +5,7 @@ import { DAY, MINUTE } from '../util/duration.ts';
 import { chunksByWeight, jsonBytes, unique } from '../util/lists.ts';
 import {
   approvalSchema,
-  censusSchema,
+  labelCountsSchema,
   disruptionsSchema,
   importSchema,
   type Disruption,
@@ -14,7 +14,7 @@ import type { Stored } from './item.ts';
 import type { Table } from './table.ts';
 
 export type Approval = Stored<z.infer<typeof approvalSchema>>;
-type Census = z.infer<typeof censusSchema>;
+type LabelCounts = z.infer<typeof labelCountsSchema>;
 
 /** Among an import's clusters: an event does not say where its machine was. */
 export const ANY_CLUSTER = '';
@@ -48,11 +48,11 @@ export class GuardStore {
     );
   }
 
-  async census(cluster: string): Promise<Census> {
-    return (await this.#table.get([`cluster#${cluster}`, 'census'], censusSchema))?.value ?? [];
+  async census(cluster: string): Promise<LabelCounts> {
+    return (await this.#table.get([`cluster#${cluster}`, 'census'], labelCountsSchema))?.value ?? [];
   }
 
-  async saveCensus(cluster: string, census: Census): Promise<void> {
+  async saveLabelCounts(cluster: string, census: LabelCounts): Promise<void> {
     await this.#table.put([`cluster#${cluster}`, 'census'], census);
   }
 

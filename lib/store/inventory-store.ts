@@ -3,18 +3,23 @@ import type * as z from 'zod';
 import { DAY } from '../util/duration.ts';
 import { hashText } from '../util/hash.ts';
 import { unique } from '../util/lists.ts';
-import { UNASSIGNED, machineKey, type Member } from '../model/api/machine.ts';
-import { markSchema, memberSchema, recordSchema, type MachineRecord } from '../model/stored/items.ts';
+import { UNASSIGNED, machineKey, type InventoryRecord } from '../model/api/machine.ts';
+import {
+  pendingChangeSchema,
+  clusterCopySchema,
+  recordSchema,
+  type MachineRecord,
+} from '../model/stored/items.ts';
 import type { Key, Stored } from './item.ts';
 import type { Table } from './table.ts';
 
-export interface StoredMember extends Member {
+export interface StoredRecord extends InventoryRecord {
   /** When its last event arrived. */
   at: number;
 }
 
 /** Says that a machine has changed and its cluster has not caught up. */
-export interface Mark {
+export interface PendingChange {
   cluster: string;
   key: string;
   seq: number;
@@ -76,8 +81,8 @@ export class InventoryStore {
     await pMap(clustersToTell(record), async (cluster) => {
       const machine = record.left.includes(cluster) ? null : record.machine;
       const expiresAt = machine ? undefined : Date.now() + TOMBSTONE_LIFE;
-      const member = { machine, event: record.event, at: Date.now() };
-      await this.#table.put([`members#${cluster}`, key], member, { ...options, expiresAt });
+      const copy = { machine, event: record.event, at: Date.now() };
+      await this.#table.put([`members#${cluster}`, key], copy, { ...options, expiresAt });
       await this.#table.put(
         [`pending#${cluster}`, key],
         { sentAt: record.sentAt, event: record.event },
@@ -103,17 +108,17 @@ export class InventoryStore {
   }
 
   /** The machines under a cluster's name and aliases: all of them, or those with the given keys. */
-  async members(names: string[], keys?: string[]): Promise<StoredMember[]> {
+  async clusterRecords(names: string[], keys?: string[]): Promise<StoredRecord[]> {
     const partitions = names.map((name) => `members#${name}`);
     const copies = keys
       ? await this.#table.getMany(
           partitions.flatMap((pk) => unique(keys).map((key): Key => [pk, key])),
-          memberSchema,
+          clusterCopySchema,
         )
-      : (await pMap(partitions, (pk) => this.#table.query(pk, memberSchema))).flat();
+      : (await pMap(partitions, (pk) => this.#table.query(pk, clusterCopySchema))).flat();
 
     // A machine that moved between a name and its alias has a copy under each.
-    const newest = new Map<string, Stored<z.infer<typeof memberSchema>>>();
+    const newest = new Map<string, Stored<z.infer<typeof clusterCopySchema>>>();
     for (const copy of copies) {
       const lead = copy.seq - (newest.get(copy.key[1])?.seq ?? 0);
       if (lead > 0 || (lead === 0 && copy.value.machine)) newest.set(copy.key[1], copy);
@@ -128,16 +133,16 @@ export class InventoryStore {
     );
   }
 
-  async marks(names: string[]): Promise<Mark[]> {
+  async pending(names: string[]): Promise<PendingChange[]> {
     const found = await pMap(names, async (cluster) => {
-      const items = await this.#table.query(`pending#${cluster}`, markSchema);
+      const items = await this.#table.query(`pending#${cluster}`, pendingChangeSchema);
       return items.map(({ key: [, key], seq, value }) => ({ cluster, key, seq, ...value }));
     });
     return found.flat();
   }
 
   /** A mark that a newer event has replaced stays. */
-  async clear(marks: Mark[]): Promise<void> {
+  async clearPending(marks: PendingChange[]): Promise<void> {
     await pMap(marks, ({ cluster, key, seq }) => this.#table.delete([`pending#${cluster}`, key], { seq }), {
       concurrency: 16,
     });

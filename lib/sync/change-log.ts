@@ -39,7 +39,7 @@ export function historyEntry({ result, plan }: Outcome, { revision }: PlanContex
     });
   }
   if (changes.length === 0) return undefined;
-  const event = decision.assignment.role === 'matched' ? decision.assignment.member.event : undefined;
+  const event = decision.assignment.role === 'matched' ? decision.assignment.record.event : undefined;
   return {
     at: Date.now(),
     node: node.name,

@@ -15,7 +15,7 @@ import type { ClusterPlan } from '../plan/plan-cluster.ts';
 import { progressOf } from '../plan/rollout/progress.ts';
 import { planNode, type NodePlan, type PlanContext } from '../plan/diff/node.ts';
 import { strandedPods } from '../plan/disruption/pods.ts';
-import { isRevert, type Standing } from '../plan/rollout/node-state.ts';
+import { isRevert, type NodeRolloutState } from '../plan/rollout/node-state.ts';
 
 /** A cluster that was joined for labels only refuses these requests, and its labels must flow regardless. */
 const isRefusal = (thrown: unknown): thrown is Error =>
@@ -30,7 +30,7 @@ export async function prepareRollout(
   { nodes, rollout }: ClusterPlan,
   context: PlanContext,
 ): Promise<NodePlan[]> {
-  if (context.readOnly || rollout.standings.size === 0) return nodes;
+  if (context.readOnly || rollout.states.size === 0) return nodes;
   const endsAt = Date.now() + TIME_TO_PREPARE;
   const published = new Map<string, Promise<void>>();
   const publish = ({ revision, fields }: KubeletConfig): Promise<void> => {
@@ -40,16 +40,16 @@ export async function prepareRollout(
   };
 
   const prepare = async (plan: NodePlan): Promise<NodePlan> => {
-    const [standing, handed] = [rollout.standings.get(plan.node.name), plan.decision.pointer];
+    const [rolloutState, handed] = [rollout.states.get(plan.node.name), plan.decision.pointer];
     const withPointer = (pointer: typeof handed): NodePlan =>
       pointer === handed ? plan : planNode(plan.node, { ...plan.decision, pointer }, context);
-    if (!standing || handed === null) return plan;
+    if (!rolloutState || handed === null) return plan;
     if (Date.now() > endsAt) return withPointer(undefined);
     try {
       return withPointer(
         handed
-          ? await handOut(api, plan, handed, standing, publish)
-          : await drain(api, plan, standing, context),
+          ? await handOut(api, plan, handed, rolloutState, publish)
+          : await drain(api, plan, rolloutState, context),
       );
     } catch (thrown) {
       if (!isRefusal(thrown)) throw thrown;
@@ -67,14 +67,14 @@ async function handOut(
   api: KubeApi,
   plan: NodePlan,
   pointer: Pointer,
-  standing: Standing,
+  rolloutState: NodeRolloutState,
   publish: (config: KubeletConfig) => Promise<void>,
 ): Promise<Pointer> {
   const { assignment } = plan.decision;
   if (assignment.role === 'matched' && typeof assignment.intent.kubelet === 'object')
     await publish(assignment.intent.kubelet);
   // A way back must not wait for a drain, and mostly needs no restart.
-  if (isRevert(standing)) return pointer;
+  if (isRevert(rolloutState)) return pointer;
   const stranded = strandedPods(await podsOn(api, plan.node.name), plan);
   return stranded.length > 0 ? { ...pointer, drain: 'started' } : pointer;
 }
@@ -83,10 +83,10 @@ async function handOut(
 async function drain(
   api: KubeApi,
   { decision }: NodePlan,
-  standing: Standing,
+  rolloutState: NodeRolloutState,
   { cluster, now }: PlanContext,
 ): Promise<Pointer | undefined> {
-  const { node, phase } = standing;
+  const { node, phase } = rolloutState;
   const { pointer } = node;
   const at = new Date(now).toISOString();
   if (pointer?.drain === 'started' && phase === 'skipped')
@@ -102,7 +102,7 @@ async function drain(
     ? await evictAll(api, node)
     : ['the node could not be cordoned'];
   if (obstacles.length === 0) return { ...pointer, at, drain: 'done' };
-  standing.detail = `waiting for ${someOf(obstacles, 3)}`;
+  rolloutState.detail = `waiting for ${someOf(obstacles, 3)}`;
   const { drainTimeout } = cluster.rollout;
   if (now < Date.parse(pointer.at) + milliseconds(drainTimeout)) return undefined;
   return {

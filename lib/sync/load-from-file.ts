@@ -2,7 +2,7 @@
 import type { KubeApi } from '../kubernetes/api.ts';
 import { listNodes } from '../kubernetes/nodes.ts';
 import { FAILURE_DOMAIN_LABEL, POOL_LABEL } from '../model/k8s/keys.ts';
-import type { Member } from '../model/api/machine.ts';
+import type { InventoryRecord } from '../model/api/machine.ts';
 import { labelOf, type Node } from '../model/k8s/node.ts';
 import { CLI_OWNER } from '../model/stored/ownership.ts';
 import { controlSchema } from '../model/stored/items.ts';
@@ -33,34 +33,34 @@ export const planSurvey = ({ assigned, guard, control, context }: Survey): Clust
 
 /** One cluster's share of an inventory file. */
 export interface FileShare extends Pick<Scope, 'rulebook' | 'covers' | 'takeOver'> {
-  members: Member[];
+  records: InventoryRecord[];
   approve: boolean;
 }
 
 export async function surveyWithFile(
   api: KubeApi,
-  { members, approve, ...share }: FileShare,
+  { records, approve, ...share }: FileShare,
 ): Promise<Survey & { api: KubeApi }> {
   const { config, cluster } = share.rulebook;
   const nodes = await listNodes(api);
   const placement = placePools(
     cluster,
     poolsOf(config, cluster),
-    members.map(({ machine }) => machine),
+    records.map(({ machine }) => machine),
     decisionsOn(nodes),
   );
   const scope = { ...share, placement, owner: CLI_OWNER };
   return {
     api,
     scope,
-    assigned: assignNodes(members, nodes, scope),
+    assigned: assignNodes(records, nodes, scope),
     guard: { recent: [], importing: new Set(), isApproved: () => approve },
     control: controlSchema.parse({}).rollout,
     context: {
       cluster,
       owner: CLI_OWNER,
       readOnly: cluster.mode === 'observe',
-      sparesStrangers: true,
+      ignoresUnmanagedNodes: true,
       now: Date.now(),
     },
   };

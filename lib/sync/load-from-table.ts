@@ -5,7 +5,7 @@ import type { KubeApi } from '../kubernetes/api.ts';
 import { listNodes } from '../kubernetes/nodes.ts';
 import { clusterSettings, type Config } from '../model/api/config.ts';
 import { milliseconds } from '../util/duration.ts';
-import type { Member } from '../model/api/machine.ts';
+import type { InventoryRecord } from '../model/api/machine.ts';
 import type { Node } from '../model/k8s/node.ts';
 import type { ClusterEntry } from '../model/stored/items.ts';
 import { assign, type Scope } from '../plan/match/assign.ts';
@@ -31,9 +31,9 @@ export async function surveyStored(
   );
   const rulebook = proposed ? new Rulebook(proposed, entry.name) : inForce;
   const { cluster } = rulebook;
-  const [matches, members, decisions, recent] = await Promise.all([
+  const [matches, records, decisions, recent] = await Promise.all([
     clusters.matches(entry.name),
-    inventory.members([entry.name, ...cluster.aliases]),
+    inventory.clusterRecords([entry.name, ...cluster.aliases]),
     placements.decisions(entry.name),
     guard.disruptions(
       entry.name,
@@ -48,7 +48,7 @@ export async function surveyStored(
     placement: placePools(
       book.cluster,
       poolsOf(book.config, book.cluster),
-      members.map(({ machine }) => machine),
+      records.map(({ machine }) => machine),
       domainsOf(decisions),
     ),
   });
@@ -58,8 +58,8 @@ export async function surveyStored(
     api,
     scope,
     assigned: api
-      ? assignNodes(members, await listNodes(api), scope)
-      : inferNodes(members, scopeOf(inForce), scope),
+      ? assignNodes(records, await listNodes(api), scope)
+      : inferNodes(records, scopeOf(inForce), scope),
     guard: {
       recent,
       heldAtSize: entry.status.hold?.clusterSize,
@@ -79,17 +79,17 @@ export async function surveyStored(
 }
 
 /** Each machine's node as the rules in force would have left it. */
-function inferNodes(members: Member[], before: Scope, after: Scope): Assigned {
-  const nodes = members.map((member) => {
+function inferNodes(records: InventoryRecord[], before: Scope, after: Scope): Assigned {
+  const nodes = records.map((record) => {
     const { settings, kubelet } = before.rulebook.intentFor(
-      member,
-      placeOf(member.machine, before.placement),
+      record,
+      placeOf(record.machine, before.placement),
     );
     const revision = typeof kubelet === 'object' ? kubelet.revision : null;
     const owned = Object.fromEntries([...settings.keys()].map((id) => [id, 0]));
     const node: Node = {
-      name: member.machine.name,
-      uid: member.key,
+      name: record.machine.name,
+      uid: record.key,
       resourceVersion: '',
       createdAt: 0,
       deleting: false,
@@ -104,7 +104,7 @@ function inferNodes(members: Member[], before: Scope, after: Scope): Assigned {
         v: 1,
         owner: before.owner,
         cluster: before.rulebook.cluster.name,
-        machine: member.key,
+        machine: record.key,
         owned,
       },
       pointer: revision
@@ -114,7 +114,7 @@ function inferNodes(members: Member[], before: Scope, after: Scope): Assigned {
     };
     return {
       node,
-      assignment: assign(node, member, after),
+      assignment: assign(node, record, after),
       kubeletBefore: typeof kubelet === 'object' ? kubelet.fields : {},
     };
   });

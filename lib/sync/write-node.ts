@@ -42,9 +42,9 @@ export async function writeNode(first: NodePlan, writer: Writer): Promise<Outcom
 function replan({ node: before, decision }: NodePlan, node: Node, { context, reassign }: Writer): NodePlan {
   const assignment = reassign(node, decision.assignment);
   // The rollout chose the node as it was then.
-  const standing = ({ uid, ready, pointer, settings }: Node): string =>
+  const rolloutState = ({ uid, ready, pointer, settings }: Node): string =>
     [uid, ready, pointer?.id, settings.has(CORDON)].join();
-  const isSame = standing(before) === standing(node) && assignment.role === decision.assignment.role;
+  const isSame = rolloutState(before) === rolloutState(node) && assignment.role === decision.assignment.role;
   return planNode(node, { ...decision, assignment, pointer: isSame ? decision.pointer : undefined }, context);
 }
 

@@ -49,8 +49,8 @@ it('opens machines and rules', async () => {
     order: { version: 7 },
     machine: JSON.parse(MACHINE),
   });
-  expect(await inventory.marks(['c'])).toEqual([{ cluster: 'c', key: 'default/w-1', seq: 3, sentAt: 1 }]);
-  const [member] = await inventory.members(['c']);
+  expect(await inventory.pending(['c'])).toEqual([{ cluster: 'c', key: 'default/w-1', seq: 3, sentAt: 1 }]);
+  const [member] = await inventory.clusterRecords(['c']);
   expect(
     new Rulebook(await deployment.rules.current(), 'c').intentFor(member).settings.get('label:a').value,
   ).toBe('1');
@@ -73,7 +73,7 @@ it("opens a cluster's state", async () => {
 
   expect(await deployment.clusters.get('c')).toMatchObject({
     control: { paused: true, rollout: { retries: 1, skip: ['a=b'] } },
-    link: { connection: { id: 's' } },
+    binding: { connection: { id: 's' } },
     status: { hold: { nodes: 4 } },
   });
   expect(await deployment.guard.disruptions('c', 0)).toEqual([{ node: 'w-1', lost: ['a', 'a=1'] }]);

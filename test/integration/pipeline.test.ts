@@ -223,7 +223,7 @@ it('stores a message that is too large for one invocation in several', async () 
   const d = await deploy({ overrides: { timeouts: { ingest: 4 }, visibilityTimeout: 8 } });
   await d.send(names(2500).map((name) => upsert({ name, cluster: 'elsewhere' })));
   await eventually(
-    async () => expect((await d.deployment.inventory.marks(['elsewhere'])).length).toBe(2500),
+    async () => expect((await d.deployment.inventory.pending(['elsewhere'])).length).toBe(2500),
     100_000,
   );
   const stores = d.logs.filter(({ verdict }) => verdict === 'newer');

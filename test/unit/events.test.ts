@@ -3,7 +3,7 @@ import { describe, expect, it } from 'vitest';
 import { decodeMessage, encodeMessage } from '../../lib/aws/event-message.ts';
 import { inGroupOrder } from '../../lib/aws/sqs-batch.ts';
 import { unwrap } from '../../lib/inventory/envelopes.ts';
-import { rule } from '../../lib/inventory/order.ts';
+import { resolveEvent } from '../../lib/inventory/order.ts';
 import { eventSchema } from '../../lib/model/api/event.ts';
 import { InputError } from '../../lib/util/problem.ts';
 import { deletion, upsert } from '../support/documents.ts';
@@ -17,7 +17,7 @@ const arrival = (event, sentAt = NOW, place = 0) => ({
 });
 const inRack = (rack, more) => upsert({ name: 'm', rack }, more);
 const settle = (arrivals) =>
-  arrivals.reduce((present, next) => rule(next, present, NOW).record ?? present, undefined);
+  arrivals.reduce((present, next) => resolveEvent(next, present, NOW).record ?? present, undefined);
 const rackAfter = (...arrivals) => settle(arrivals).machine?.rack ?? null;
 
 describe('order', () => {
@@ -65,13 +65,13 @@ describe('order', () => {
 
   it('refuses what cannot be compared, or is dated ahead', () => {
     const versioned = settle([arrival(inRack('a', { version: 1 }))]);
-    expect(rule(arrival(inRack('b')), versioned, NOW).reason).toMatch(
+    expect(resolveEvent(arrival(inRack('b')), versioned, NOW).reason).toMatch(
       /by time, and the stored record by version/,
     );
-    expect(rule(arrival(inRack('b', { time: '2026-03-04T12:05:01Z' })), undefined, NOW).reason).toMatch(
-      /five minutes ahead/,
-    );
-    expect(rule(arrival(inRack('b', { time: '2026-03-04T12:05:00Z' })), undefined, NOW).verdict).toBe(
+    expect(
+      resolveEvent(arrival(inRack('b', { time: '2026-03-04T12:05:01Z' })), undefined, NOW).reason,
+    ).toMatch(/five minutes ahead/);
+    expect(resolveEvent(arrival(inRack('b', { time: '2026-03-04T12:05:00Z' })), undefined, NOW).verdict).toBe(
       'newer',
     );
   });

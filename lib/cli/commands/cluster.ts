@@ -108,10 +108,10 @@ async function leave(name: string, options: Options): Promise<void> {
 
 async function list(options: Options): Promise<void> {
   const clusters = (await chooseClusters(await findDeployment(options), undefined)).map(
-    ({ name, link, status }) => ({
+    ({ name, binding, status }) => ({
       name,
-      connection: link?.connection ? connectionId(link.connection) : null,
-      rivals: link?.rivals ?? [],
+      connection: binding?.connection ? connectionId(binding.connection) : null,
+      rivals: binding?.rivals ?? [],
       fault: status.failure?.fault ?? null,
       credentialsExpire:
         status.credentialsExpireAt === undefined ? null : isoTime(status.credentialsExpireAt),

@@ -3,7 +3,7 @@ import type { Intent } from '../../rules/intent.ts';
 import { isoTime } from '../../util/duration.ts';
 import { canonicalJson } from '../../util/hash.ts';
 import { unique } from '../../util/lists.ts';
-import type { Member } from '../../model/api/machine.ts';
+import type { InventoryRecord } from '../../model/api/machine.ts';
 import type { Node } from '../../model/k8s/node.ts';
 import { CLI_OWNER, keyOf, kindOf, type SettingId } from '../../model/stored/ownership.ts';
 import { InputError, warning, type Problem } from '../../util/problem.ts';
@@ -39,7 +39,7 @@ interface Explanation {
   event: string | null;
   owner: string | null;
   revision: number | null;
-  record: Member['machine'] | null;
+  record: InventoryRecord['machine'] | null;
   values: Value[];
   problems: Problem[];
 }
@@ -83,17 +83,17 @@ function explain(name: string, survey: Survey): Explanation[] {
     names.some((one) => one?.toLowerCase() === name.toLowerCase());
   const describe = (
     node: Node | undefined,
-    member: Member | undefined,
+    record: InventoryRecord | undefined,
     intent: Intent | undefined,
     problems: Problem[],
   ): Explanation => ({
     node: node?.name ?? null,
     cluster: survey.context.cluster.name,
-    machine: member?.key ?? node?.ownership?.machine ?? null,
-    event: member?.event ?? null,
+    machine: record?.key ?? node?.ownership?.machine ?? null,
+    event: record?.event ?? null,
     owner: node?.ownership?.owner ?? null,
     revision: survey.context.revision ?? null,
-    record: member?.machine ?? null,
+    record: record?.machine ?? null,
     values: valuesOf(intent, node),
     problems: survey.api
       ? problems
@@ -105,7 +105,7 @@ function explain(name: string, survey: Survey): Explanation[] {
 
   const joined = nodes.flatMap(({ node, decision: { assignment }, problems }) => {
     const matched = assignment.role === 'matched' ? assignment : undefined;
-    if (!isNamed(node.name, matched?.member.machine.name, matched?.member.machine.id)) return [];
+    if (!isNamed(node.name, matched?.record.machine.name, matched?.record.machine.id)) return [];
     const isFromFile = node.ownership?.owner === CLI_OWNER && survey.context.owner !== CLI_OWNER;
     const remark = isFromFile
       ? '`nodesync apply` manages it, so pass its -c and -i'
@@ -113,7 +113,7 @@ function explain(name: string, survey: Survey): Explanation[] {
     return [
       describe(
         node,
-        matched?.member,
+        matched?.record,
         matched?.intent,
         remark ? [...problems, warning(assignment.role, remark)] : problems,
       ),
@@ -121,9 +121,9 @@ function explain(name: string, survey: Survey): Explanation[] {
   });
   const toCome = awaited
     .filter(({ machine }) => isNamed(machine.name, machine.id))
-    .map((member) => {
-      const intent = survey.scope.rulebook.intentFor(member, placeOf(member.machine, survey.scope.placement));
-      return describe(undefined, member, intent, [
+    .map((record) => {
+      const intent = survey.scope.rulebook.intentFor(record, placeOf(record.machine, survey.scope.placement));
+      return describe(undefined, record, intent, [
         ...intent.problems,
         warning('awaited', 'no node matches this machine yet'),
       ]);

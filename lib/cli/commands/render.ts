@@ -11,7 +11,7 @@ import { problemText } from '../output/diff-text.ts';
 import { paint, printJson, printLines } from '../output/terminal.ts';
 import { renderListing, type Rendered } from '../rendering.ts';
 
-function asJson({ member: { machine }, cluster, intent }: Rendered): object {
+function asJson({ record: { machine }, cluster, intent }: Rendered): object {
   const ofKind = (kind: Kind): [SettingId, string][] =>
     [...intent.settings].filter(([id]) => kindOf(id) === kind).map(([id, { value }]) => [id, value]);
   const asMap = (kind: Kind): object =>
@@ -34,14 +34,14 @@ function asJson({ member: { machine }, cluster, intent }: Rendered): object {
   };
 }
 
-function asText({ member, cluster, intent }: Rendered): string[] {
+function asText({ record, cluster, intent }: Rendered): string[] {
   const kubelet = typeof intent.kubelet === 'object' ? intent.kubelet.values : [];
   const lines = [
     ...[...intent.settings].map(([id, { value }]) => describeValues({ id, after: value })),
     ...kubelet.map(({ path, value }) => printable(`kubelet ${path.join('.')}: ${canonicalJson(value)}`)),
     ...intent.problems.map((problem) => problemText(problem)),
   ];
-  const title = paint('bold', printable(member.machine.name)) + (cluster ? printable(` in ${cluster}`) : '');
+  const title = paint('bold', printable(record.machine.name)) + (cluster ? printable(` in ${cluster}`) : '');
   return [title, ...lines.map((line) => `  ${line}`)];
 }
 

@@ -30,7 +30,7 @@ function refuseIncomparable(events: MachineEvent[], records: Map<string, Machine
 }
 
 async function warnOfUnknownClusters({ clusters, rules }: Deployment, machines: Machine[]): Promise<void> {
-  const known = (await clusters.all()).filter(({ link }) => link).map(({ name }) => name);
+  const known = (await clusters.all()).filter(({ binding }) => binding).map(({ name }) => name);
   const resolve = aliasResolver(await rules.current());
   for (const [name, count] of countBy(machines, ({ cluster = UNASSIGNED }) => resolve(cluster))) {
     const why =

@@ -17,8 +17,8 @@ import { renderListing, type Rendered } from '../rendering.ts';
 /** A missing fact is no error, so a misspelt attribute would otherwise go unnoticed. */
 function unknownFacts(config: Config, rendered: Rendered[]): Problem[] {
   if (rendered.length === 0) return [];
-  const machines = rendered.map(({ member, cluster, failureDomain }) =>
-    factsOf(member, cluster ?? undefined, failureDomain),
+  const machines = rendered.map(({ record, cluster, failureDomain }) =>
+    factsOf(record, cluster ?? undefined, failureDomain),
   );
   const attributes = (): string[] => unique(machines.flatMap((machine) => [...machine.attributes.keys()]));
   const hint = (fact: string): string =>
@@ -32,7 +32,7 @@ function unknownFacts(config: Config, rendered: Rendered[]): Problem[] {
 
 /** A misspelt role or pool is no error either: it just matches nothing. */
 function unknownNames(config: Config, rendered: Rendered[]): Problem[] {
-  const machines = rendered.map(({ member }) => member.machine);
+  const machines = rendered.map(({ record }) => record.machine);
   const roles = unique(machines.flatMap((machine) => machine.roles));
   const pools = config.pools.map(({ name }) => name);
   const nearMisses = (names: string[], known: string[], what: (name: string) => string): Problem[] =>
@@ -57,9 +57,9 @@ function unknownNames(config: Config, rendered: Rendered[]): Problem[] {
 function unusedKubeletFiles(config: Config, rendered: Rendered[]): Problem[] {
   if (rendered.length === 0 || config.kubeletFiles.length === 0) return [];
   const used = new Set(
-    rendered.flatMap(({ member, cluster }) => {
+    rendered.flatMap(({ record, cluster }) => {
       const { name, aliases } = clusterSettings(config, cluster ?? '');
-      return filesForMachine(filesForCluster(config.kubeletFiles, [name, ...aliases]), factsOf(member, name));
+      return filesForMachine(filesForCluster(config.kubeletFiles, [name, ...aliases]), factsOf(record, name));
     }),
   );
   const advice = "check its labels, and that its cluster is a Cluster's name or alias";
@@ -72,8 +72,8 @@ function unusedKubeletFiles(config: Config, rendered: Rendered[]): Problem[] {
 
 /** The same problem on many machines is shown once. */
 function machineProblems(rendered: Rendered[]): Problem[] {
-  const all = rendered.flatMap(({ member, intent }) =>
-    intent.problems.map((problem) => ({ name: member.machine.name, problem })),
+  const all = rendered.flatMap(({ record, intent }) =>
+    intent.problems.map((problem) => ({ name: record.machine.name, problem })),
   );
   return [...groupBy(all, ({ problem }) => problem.message).values()].flatMap((same) =>
     same.slice(0, 1).map(({ problem }) => ({

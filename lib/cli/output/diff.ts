@@ -98,10 +98,10 @@ export async function diffOf(applied: Omit<Applied, 'written'> & Partial<Applied
 
 /** A machine's values are invalid whether or not its node has joined. */
 function invalidAwaited({ assigned, scope }: Applied['survey']): NodeDiff[] {
-  return assigned.awaited.flatMap((member) => {
-    const { problems } = scope.rulebook.intentFor(member, placeOf(member.machine, scope.placement));
+  return assigned.awaited.flatMap((record) => {
+    const { problems } = scope.rulebook.intentFor(record, placeOf(record.machine, scope.placement));
     return problems.some(isError)
-      ? [{ name: member.machine.name, machine: member.key, changes: [], problems }]
+      ? [{ name: record.machine.name, machine: record.key, changes: [], problems }]
       : [];
   });
 }
@@ -141,12 +141,13 @@ function kubeletReader({ survey: { api, assigned } }: Pick<Applied, 'survey'>): 
 }
 
 async function kubeletDiff(
-  { plan, standing }: NodeSummary,
+  { plan, rolloutState }: NodeSummary,
   writes: Outcome[],
   readBefore: KubeletReader,
 ): Promise<NodeDiff['kubelet']> {
   const wasHanded = writes.some((write) => write.plan.decision.pointer);
-  if (!standing || (!wasHanded && ['current', 'unchanged'].includes(standing.phase))) return undefined;
+  if (!rolloutState || (!wasHanded && ['current', 'unchanged'].includes(rolloutState.phase)))
+    return undefined;
   const first = writes[0]?.plan.node ?? plan.node;
   const { assignment } = plan.decision;
   const wanted =
@@ -183,6 +184,6 @@ async function kubeletDiff(
     });
   // A plan hands nothing out, so the node that would be next is waiting like the others.
   const phase =
-    plan.decision.pointer && !wasHanded && standing.phase === 'updating' ? 'waiting' : standing.phase;
-  return { phase, from, to: standing.target?.revision ?? null, changes };
+    plan.decision.pointer && !wasHanded && rolloutState.phase === 'updating' ? 'waiting' : rolloutState.phase;
+  return { phase, from, to: rolloutState.target?.revision ?? null, changes };
 }

@@ -1,6 +1,6 @@
 // JSON.parse would do, but it knows no lines, turns 1.10 into 1.1 and lets a repeated key win in silence.
 import { quote } from '../../util/text.ts';
-import { setMember } from '../draft.ts';
+import { setOwnField } from '../draft.ts';
 import { enforce, MAX_NESTING, MAX_RECORDS, MAX_VALUES } from './limits.ts';
 import { LineError, LOCATED_DEPTH, type Parsed } from './parsed.ts';
 
@@ -57,7 +57,7 @@ class JsonReader {
       const key = this.#string();
       if (Object.hasOwn(map, key)) throw new LineError(this.#line, `the key ${quote(key)} appears twice`);
       if (!this.#take(':')) this.#expected('":"');
-      setMember(map, key, this.#value(depth));
+      setOwnField(map, key, this.#value(depth));
       if (!this.#take(',') && this.#peek() !== '}') this.#expected('"," or "}"');
     }
     return map;

@@ -1,4 +1,4 @@
-import type { Verdict } from '../admit.ts';
+import type { RecordResult } from '../admit.ts';
 import type { Stated } from '../listing.ts';
 
 /** A fault that makes a whole file unreadable. */
@@ -32,5 +32,5 @@ export interface Sequence {
 /** One record of a file. Judging it is put off, so that the total is known and progress can be shown. */
 export interface Entry {
   line: number;
-  judge: () => Verdict & { sequence?: Sequence };
+  judge: () => RecordResult & { sequence?: Sequence };
 }

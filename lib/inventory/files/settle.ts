@@ -1,16 +1,16 @@
 // Decides between records of one file that speak of the same machine.
 import { compareText, hashValue } from '../../util/hash.ts';
 import { quote, someOf } from '../../util/text.ts';
-import { rejected, type Verdict } from '../admit.ts';
+import { rejected, type RecordResult } from '../admit.ts';
 import type { Sequence } from './parsed.ts';
 
 export interface Located {
   line: number;
-  verdict: Verdict & { sequence?: Sequence };
+  verdict: RecordResult & { sequence?: Sequence };
 }
 
 /** The groups of two or more that share a key. */
-function repeats(records: Located[], keyOf: (verdict: Verdict) => string | undefined): Located[][] {
+function repeats(records: Located[], keyOf: (verdict: RecordResult) => string | undefined): Located[][] {
   const first = new Map<string, Located>();
   const groups = new Map<string, Located[]>();
   for (const record of records) {
@@ -65,7 +65,7 @@ function settleId(group: Located[]): void {
 }
 
 /** Two such records would claim the same node. */
-function nodeKey(verdict: Verdict): string | undefined {
+function nodeKey(verdict: RecordResult): string | undefined {
   if (verdict.kind !== 'machine') return undefined;
   const { cluster = '', providerId = '', name } = verdict.machine;
   return `${cluster}\n${providerId}\n${name.toLowerCase()}`;

@@ -1,6 +1,6 @@
 // The output of `ansible-inventory --list`.
 import { compareText, isRecord } from '../../util/hash.ts';
-import { entriesOf, isPresent, itemsOf, member, textOf, type Draft } from '../draft.ts';
+import { entriesOf, isPresent, itemsOf, ownField, textOf, type Draft } from '../draft.ts';
 import { enforce, MAX_VALUES } from '../files/limits.ts';
 
 const IMPLICIT_GROUPS = new Set(['all', 'ungrouped']);
@@ -15,12 +15,12 @@ const isPrivate = (name: string): boolean =>
   PRIVATE_VARIABLE.test(name.replace(/(?<=[a-z])(?=[A-Z])|[.-]/g, '_'));
 
 export const isAnsibleList = (document: unknown): boolean =>
-  isRecord(member(member(document, '_meta'), 'hostvars'));
+  isRecord(ownField(ownField(document, '_meta'), 'hostvars'));
 
 /** A hosts file in INI or YAML, whose ranges and variable folders only Ansible can resolve. */
 export function isRawAnsible(document: unknown): boolean {
   const isGroup = (group: unknown): boolean =>
-    ['hosts', 'children'].some((key) => isRecord(member(group, key)));
+    ['hosts', 'children'].some((key) => isRecord(ownField(group, key)));
   return entriesOf(document).some(([, group]) => isGroup(group));
 }
 
@@ -30,7 +30,7 @@ export const isRawAnsibleIni = (text: string): boolean =>
 export const RAW_ANSIBLE_HINT =
   'looks like an Ansible inventory; convert it first: ansible-inventory -i FILE --list > inventory.json';
 
-const unwrap = (value: unknown): unknown => member(value, '__ansible_unsafe') ?? value;
+const unwrap = (value: unknown): unknown => ownField(value, '__ansible_unsafe') ?? value;
 const namesOf = (list: unknown): string[] => itemsOf(list).map(unwrap).map(textOf).filter(isPresent);
 
 /** Lists of scalars are joined with commas. Maps, vaulted values among them, have no text. */
@@ -47,8 +47,8 @@ function groupsByHost(groups: Map<string, unknown>): Map<string, Set<string>> {
     const family = new Set([group]);
     for (const name of family) {
       const definition = groups.get(name);
-      const children = namesOf(member(definition, 'children'));
-      const hosts = namesOf(member(definition, 'hosts') ?? definition);
+      const children = namesOf(ownField(definition, 'children'));
+      const hosts = namesOf(ownField(definition, 'hosts') ?? definition);
       steps += children.length + hosts.length;
       enforce(MAX_VALUES, steps, 'group membership');
       for (const child of children) family.add(child);
@@ -59,12 +59,12 @@ function groupsByHost(groups: Map<string, unknown>): Map<string, Set<string>> {
 }
 
 function hostDraft(name: string, groups: Iterable<string>, variables: unknown): Draft {
-  const text = (key: string): string | undefined => variableText(member(variables, key));
+  const text = (key: string): string | undefined => variableText(ownField(variables, key));
   const attributes = entriesOf(variables)
     .filter(([key]) => !isPrivate(key))
     .map(([key, value]) => [key, variableText(value)] as const)
     .filter(([, value]) => value !== undefined);
-  const labels = entriesOf(member(variables, 'node_labels')).map(
+  const labels = entriesOf(ownField(variables, 'node_labels')).map(
     ([key, value]) => [key, unwrap(value)] as const,
   );
   return {
@@ -78,7 +78,7 @@ function hostDraft(name: string, groups: Iterable<string>, variables: unknown): 
 }
 
 export function ansibleHosts(document: unknown): { variables: unknown; draft: () => Draft }[] {
-  const hostvars = new Map(entriesOf(member(member(document, '_meta'), 'hostvars')));
+  const hostvars = new Map(entriesOf(ownField(ownField(document, '_meta'), 'hostvars')));
   const groups = groupsByHost(new Map(entriesOf(document).filter(([name]) => name !== '_meta')));
   return [...new Set([...groups.keys(), ...hostvars.keys()])].map((name) => {
     const variables = hostvars.get(name);

@@ -1,7 +1,7 @@
 // A table whose columns are machine fields. The other columns become attributes.
 import { isRecord } from '../../util/hash.ts';
 import { machineFields, withoutPrefixLength } from '../../model/api/machine.ts';
-import { columnKey, setMember, splitList, type Draft } from '../draft.ts';
+import { columnKey, setOwnField, splitList, type Draft } from '../draft.ts';
 
 const bare = (title: string): string => title.toLowerCase().replace(/[\s_-]/g, '');
 
@@ -32,7 +32,7 @@ type Fill = (draft: Draft, cell: string) => void;
 
 function setIn(draft: Draft, map: string, key: string, value: string): void {
   const entries = (draft[map] ??= {});
-  if (isRecord(entries)) setMember(entries, key, value);
+  if (isRecord(entries)) setOwnField(entries, key, value);
 }
 
 /** `a=1; b=2`, or JSON. Anything else is handed on as it is, for the schema to refuse. */

@@ -2,8 +2,8 @@
 import { compareText, isRecord } from '../../util/hash.ts';
 import { withoutPrefixLength } from '../../model/api/machine.ts';
 import type { ObjectKind } from '../../model/api/source.ts';
-import { rejected, type Admit, type Verdict } from '../admit.ts';
-import { entriesOf, isPresent, itemsOf, member, textOf, type Draft } from '../draft.ts';
+import { rejected, type Admit, type RecordResult } from '../admit.ts';
+import { entriesOf, isPresent, itemsOf, ownField, textOf, type Draft } from '../draft.ts';
 
 type NetboxObject = Record<string, unknown>;
 
@@ -21,17 +21,17 @@ function slugify(name: string): string {
   return words.join('-') || name;
 }
 
-const nameOf = (related: unknown): string | undefined => textOf(related) ?? textOf(member(related, 'name'));
+const nameOf = (related: unknown): string | undefined => textOf(related) ?? textOf(ownField(related, 'name'));
 
 function slugOf(related: unknown): string | undefined {
-  const slug = member(related, 'slug') ?? member(related, 'value');
+  const slug = ownField(related, 'slug') ?? ownField(related, 'value');
   if (typeof slug === 'string') return slug;
-  const name = nameOf(related) ?? textOf(member(related, 'label'));
+  const name = nameOf(related) ?? textOf(ownField(related, 'label'));
   return name && slugify(name);
 }
 
 function addressOf(ip: unknown): string | undefined {
-  const address = textOf(ip) ?? textOf(member(ip, 'address'));
+  const address = textOf(ip) ?? textOf(ownField(ip, 'address'));
   return address && withoutPrefixLength(address);
 }
 
@@ -60,8 +60,8 @@ function attributesOf(object: NetboxObject, kind: ObjectKind): Draft {
     location: slugOf(object.location),
     tenant: slugOf(object.tenant),
     platform: slugOf(object.platform),
-    manufacturer: slugOf(member(object.device_type, 'manufacturer')),
-    model: textOf(member(object.device_type, 'model')),
+    manufacturer: slugOf(ownField(object.device_type, 'manufacturer')),
+    model: textOf(ownField(object.device_type, 'model')),
     serial: textOf(object.serial),
     asset_tag: textOf(object.asset_tag),
     position: numberText(object.position),
@@ -116,7 +116,7 @@ function missingDetail(object: NetboxObject): string | undefined {
     : undefined;
 }
 
-export function judgeObject(object: NetboxObject, kind: ObjectKind, admit: Admit): Verdict {
+export function judgeObject(object: NetboxObject, kind: ObjectKind, admit: Admit): RecordResult {
   const draft = netboxDraft(object, kind);
   const missing = missingDetail(object);
   if (missing === undefined) return admit(draft);

@@ -7,7 +7,7 @@ import * as z from 'zod';
 import { MINUTE, SECOND } from '../../util/duration.ts';
 import { messageOf } from '../../util/problem.ts';
 import { printable, quote } from '../../util/text.ts';
-import { member, textOf } from '../draft.ts';
+import { ownField, textOf } from '../draft.ts';
 
 const ATTEMPTS = 3;
 const PASSING_STATUSES = new Set([429, 500, 502, 503, 504]);
@@ -54,7 +54,7 @@ export class NetboxApi {
 
   constructor({ url, secret, caBundle, signal }: NetboxAccess) {
     this.#root = `${url.replace(/(\/api)?\/*$/, '')}/api/`;
-    this.#token = (textOf(member(jsonOf(secret), 'token')) ?? secret).trim();
+    this.#token = (textOf(ownField(jsonOf(secret), 'token')) ?? secret).trim();
     if (!/^[\w.-]+$/.test(this.#token))
       throw new Error('the secret must hold a NetBox token, bare or as {"token": "…"}');
     const scheme = this.#token.startsWith('nbt_') ? 'Bearer' : 'Token';
@@ -89,7 +89,7 @@ export class NetboxApi {
     const json = jsonOf(body);
     if (status !== 200) {
       const detail =
-        json === undefined ? http.STATUS_CODES[status] : (textOf(member(json, 'detail')) ?? body);
+        json === undefined ? http.STATUS_CODES[status] : (textOf(ownField(json, 'detail')) ?? body);
       throw new Error(`answered ${status} ${quote(this.#redact(detail ?? ''))}`);
     }
     const page = pageSchema.safeParse(json);

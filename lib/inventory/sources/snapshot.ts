@@ -1,7 +1,7 @@
 // What the pull sources have in common.
 import type { SourceSpec } from '../../model/api/source.ts';
 import { quote, someOf } from '../../util/text.ts';
-import { addVerdict, rejected, type Verdict } from '../admit.ts';
+import { addVerdict, rejected, type RecordResult } from '../admit.ts';
 import { emptyListing, type Listing } from '../listing.ts';
 
 export interface PullContext {
@@ -19,7 +19,7 @@ export interface Snapshot {
 }
 
 /** Verdicts by the source's own name for each record, such as `device-12`. */
-export type Verdicts = Map<string, Verdict>;
+export type Verdicts = Map<string, RecordResult>;
 
 /** A Source that maps the id can give two records the same one. */
 export function listingOf(verdicts: Verdicts): Listing {

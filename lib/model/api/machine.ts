@@ -82,7 +82,7 @@ export const machineKey = (source: string, id: string): string => `${source}/${i
 export const sourceOf = (key: string): string => key.slice(0, key.indexOf('/'));
 
 /** A machine as a cluster's plan sees it. */
-export interface Member {
+export interface InventoryRecord {
   key: string;
   machine: Machine;
   /** The id of the event that brought this record. */

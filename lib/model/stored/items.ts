@@ -47,16 +47,16 @@ export const recordSchema = z.object({
 export type MachineRecord = z.infer<typeof recordSchema>;
 
 /** A cluster's copy of a record. Null once the machine has left. */
-export const memberSchema = z.object({
+export const clusterCopySchema = z.object({
   machine: storedMachineSchema.nullable(),
   event: z.string(),
   at: z.number(),
 });
 
-export const markSchema = z.object({ sentAt: z.number(), event: optionalText });
+export const pendingChangeSchema = z.object({ sentAt: z.number(), event: optionalText });
 
 /** By machine key: its node, and a hash of all that the full pass concluded about the pair. */
-export const matchesSchema = z.array(z.tuple([z.string(), z.tuple([z.string(), z.string()])]));
+export const nodeIndexSchema = z.array(z.tuple([z.string(), z.tuple([z.string(), z.string()])]));
 
 const disruptionSchema = z.object({
   node: z.string(),
@@ -67,7 +67,7 @@ const disruptionSchema = z.object({
 export type Disruption = z.infer<typeof disruptionSchema>;
 export const disruptionsSchema = z.array(disruptionSchema);
 
-export const censusSchema = z.array(z.tuple([z.string(), z.number()]));
+export const labelCountsSchema = z.array(z.tuple([z.string(), z.number()]));
 export const approvalSchema = z.object({
   fingerprints: z.array(z.string()),
   ids: z.array(z.string()).default([]),
@@ -100,7 +100,7 @@ export const controlSchema = z.object({
 export type Control = z.infer<typeof controlSchema>;
 
 /** How a cluster's name leads to its credentials. */
-export const linkSchema = z.object({
+export const bindingSchema = z.object({
   /** Absent when several connections claim the name and none had it before. */
   connection: connectionSchema.optional(),
   rivals: z.array(z.string()).default([]),
@@ -109,14 +109,14 @@ export const linkSchema = z.object({
   since: z.number(),
 });
 
-export type Link = z.infer<typeof linkSchema>;
+export type ClusterBinding = z.infer<typeof bindingSchema>;
 
 /** Each part has one writer: passes write the status, operators the control, and discovery the link. */
 export interface ClusterEntry {
   name: string;
   status: ClusterStatus;
   control: Control;
-  link?: Link;
+  binding?: ClusterBinding;
 }
 
 export const fleetSchema = z.object({

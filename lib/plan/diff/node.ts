@@ -3,7 +3,7 @@ import { autoscalerOf } from '../../kubelet/node-check.ts';
 import type { ClusterSettings } from '../../model/api/config.ts';
 import { HOUR, milliseconds } from '../../util/duration.ts';
 import type { Pointer } from '../../model/stored/kubelet-annotations.ts';
-import type { Member } from '../../model/api/machine.ts';
+import type { InventoryRecord } from '../../model/api/machine.ts';
 import type { Node } from '../../model/k8s/node.ts';
 import { CORDON, kindOf, taintId, type SettingId } from '../../model/stored/ownership.ts';
 import { error, warning, type Problem } from '../../util/problem.ts';
@@ -12,7 +12,7 @@ import { hasApplied, isDraining } from '../rollout/progress.ts';
 
 /** What a node is to nodesync. */
 export type Assignment =
-  | { role: 'matched'; member: Member; intent: Intent; failureDomain?: string }
+  | { role: 'matched'; record: InventoryRecord; intent: Intent; failureDomain?: string }
   | { role: 'orphaned' }
   | { role: 'released' }
   | { role: 'unmanaged' | 'paused' | 'foreign' | 'contested'; problem?: Problem };
@@ -35,7 +35,7 @@ export interface PlanContext {
   /** Observing or paused: only a startup taint that has timed out is lifted. */
   readOnly: boolean;
   /** A file speaks only for its own machines, so other nodes keep even a startup taint that has timed out. */
-  sparesStrangers?: boolean;
+  ignoresUnmanagedNodes?: boolean;
   /** An earlier pass found the node in sync. One that needed nothing then has no record to show it. */
   wasSynced?: (node: Node) => boolean;
   now: number;
@@ -127,12 +127,15 @@ function unforeseenTaints(node: Node, settings: Intent['settings']): Problem[] {
   ];
 }
 
-function liftStartupTaint(plan: NodePlan, { cluster, readOnly, sparesStrangers, now }: PlanContext): void {
+function liftStartupTaint(
+  plan: NodePlan,
+  { cluster, readOnly, ignoresUnmanagedNodes, now }: PlanContext,
+): void {
   const { node, decision } = plan;
   const ids = startupTaints(node, cluster).filter((id) => !decision.denied?.has(id));
   const { assignment } = decision;
   if (ids.length === 0 || assignment.role === 'foreign' || assignment.role === 'released') return;
-  if (sparesStrangers && assignment.role === 'unmanaged') return;
+  if (ignoresUnmanagedNodes && assignment.role === 'unmanaged') return;
 
   const kubelet = assignment.role === 'matched' && assignment.intent.kubelet;
   const isConfigured =
@@ -149,5 +152,5 @@ function liftStartupTaint(plan: NodePlan, { cluster, readOnly, sparesStrangers, 
   );
 }
 
-export const heldChanges = (plan: NodePlan): Change[] =>
+export const changesNeedingGuard = (plan: NodePlan): Change[] =>
   plan.decision.mayDisrupt ? [] : plan.withheld.filter(({ disruptive }) => disruptive);

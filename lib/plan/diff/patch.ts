@@ -47,13 +47,13 @@ export function isDrift({ node, decision: { assignment }, changes }: NodePlan): 
 export function needsWrite(plan: NodePlan, context: PlanContext): boolean {
   if (plan.changes.length > 0) return true;
   const { assignment, pointer } = plan.decision;
-  const record = plan.node.ownership;
+  const ownership = plan.node.ownership;
   if (context.readOnly) return false;
   if (pointer !== undefined) return true;
-  if (!record) return false;
-  if (assignment.role !== 'matched') return isFinishedWith(plan, record, context);
-  const { owner, cluster, machine } = record;
-  return owner !== context.owner || cluster !== context.cluster.name || machine !== assignment.member.key;
+  if (!ownership) return false;
+  if (assignment.role !== 'matched') return isFinishedWith(plan, ownership, context);
+  const { owner, cluster, machine } = ownership;
+  return owner !== context.owner || cluster !== context.cluster.name || machine !== assignment.record.key;
 }
 
 /** One write carries the labels, annotations, taints, cordon, pointer and the record of what is ours. */
@@ -65,8 +65,8 @@ export function nodePatch(plan: NodePlan, context: PlanContext): NodePatch {
     Object.fromEntries(ofKind(kind).map(({ id, after }) => [keyOf(id), after ?? null]));
 
   const annotations = asMap('annotation');
-  const record = context.readOnly ? undefined : nextRecord(plan, context);
-  if (record !== undefined) annotations[OWNERSHIP_ANNOTATION] = record && JSON.stringify(record);
+  const ownership = context.readOnly ? undefined : nextOwnership(plan, context);
+  if (ownership !== undefined) annotations[OWNERSHIP_ANNOTATION] = ownership && JSON.stringify(ownership);
   if (decision.pointer !== undefined && !context.readOnly) {
     annotations[POINTER_ANNOTATION] = decision.pointer && JSON.stringify(decision.pointer);
   }
@@ -96,30 +96,30 @@ function nextTaints(node: Node, edits: Change[]): Taint[] {
 }
 
 /** Null drops the record, and undefined leaves it as it is. */
-function nextRecord(plan: NodePlan, context: PlanContext): Ownership | null | undefined {
+function nextOwnership(plan: NodePlan, context: PlanContext): Ownership | null | undefined {
   const { assignment } = plan.decision;
   if (!['matched', 'orphaned', 'released'].includes(assignment.role)) return undefined;
 
   const matched = assignment.role === 'matched' ? assignment : undefined;
   const cordon = plan.changes.find(({ id }) => id === CORDON);
-  const record: Ownership = {
+  const ownership: Ownership = {
     v: 1,
     owner: context.owner,
     cluster: context.cluster.name,
-    machine: matched?.member.key ?? plan.node.ownership?.machine ?? '',
-    ...nextHoldings(plan, context.now),
+    machine: matched?.record.key ?? plan.node.ownership?.machine ?? '',
+    ...nextOwnedKeys(plan, context.now),
     drain: (cordon ? cordon.reason === DRAIN.rule : plan.node.ownership?.drain) || undefined,
     intent: matched && plan.withheld.length === 0 ? intentHash(matched.intent) : undefined,
     revision: context.revision,
-    event: matched?.member.event,
+    event: matched?.record.event,
   };
-  return isFinishedWith(plan, record, context) ? null : record;
+  return isFinishedWith(plan, ownership, context) ? null : ownership;
 }
 
 const unlessEmpty = (map: Map<string, string>): Record<string, string> | undefined =>
   map.size > 0 ? Object.fromEntries(map) : undefined;
 
-function nextHoldings(
+function nextOwnedKeys(
   { node, changes, decision }: NodePlan,
   now: number,
 ): Pick<Ownership, 'owned' | 'found' | 'once'> {
@@ -145,11 +145,15 @@ function nextHoldings(
   };
 }
 
-function isFinishedWith({ node, decision }: NodePlan, record: Ownership, { cluster }: PlanContext): boolean {
+function isFinishedWith(
+  { node, decision }: NodePlan,
+  ownership: Ownership,
+  { cluster }: PlanContext,
+): boolean {
   const { role } = decision.assignment;
   const pointer = decision.pointer === undefined ? node.pointer : decision.pointer;
-  if (pointer || Object.keys(record.owned).length > 0) return false;
-  if (role === 'released') return !record.found;
+  if (pointer || Object.keys(ownership.owned).length > 0) return false;
+  if (role === 'released') return !ownership.found;
   // What we found stays on record for `release`, unless the node is to be let go altogether.
-  return role === 'orphaned' && (cluster.onDelete === 'all' || !(record.found ?? record.once));
+  return role === 'orphaned' && (cluster.onDelete === 'all' || !(ownership.found ?? ownership.once));
 }

@@ -1,11 +1,11 @@
 import type { Node } from '../../model/k8s/node.ts';
 import { keyOf, kindOf } from '../../model/stored/ownership.ts';
 import { ownedIds } from '../diff/changes.ts';
-import type { Population } from './limits.ts';
+import type { LabelHolders } from './limits.ts';
 
 const MOST_LABELS_COUNTED = 500;
 
-export function populationOf(nodes: Node[], size = nodes.length): Population {
+export function holdersAmong(nodes: Node[], size = nodes.length): LabelHolders {
   return {
     size,
     hasOtherHolder(label, losers) {
@@ -19,7 +19,7 @@ export function populationOf(nodes: Node[], size = nodes.length): Population {
 }
 
 /** How many nodes have each of our commonest labels. It lets the guard judge one event without a listing. */
-export function takeCensus(nodes: Node[]): [string, number][] {
+export function countLabels(nodes: Node[]): [string, number][] {
   const counts = new Map<string, number>();
   const count = (label: string): void => void counts.set(label, (counts.get(label) ?? 0) + 1);
   for (const node of nodes) {
@@ -37,7 +37,7 @@ export function takeCensus(nodes: Node[]): [string, number][] {
 }
 
 /** Errs towards "no other holder", which sends the decision to a full pass. */
-export function populationFromCensus(size: number, census: [string, number][]): Population {
+export function holdersFromCounts(size: number, census: [string, number][]): LabelHolders {
   const holders = new Map(census);
   return { size, hasOtherHolder: (label, losers) => (holders.get(label) ?? 0) > losers.size };
 }

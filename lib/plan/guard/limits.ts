@@ -13,7 +13,7 @@ export interface Proposal extends Disruption {
   fingerprint: string;
 }
 
-export interface Population {
+export interface LabelHolders {
   size: number;
   /** Whether a node besides these has the label, given as `key` or `key=value`. */
   hasOtherHolder: (label: string, losers: ReadonlySet<string>) => boolean;
@@ -42,7 +42,7 @@ export function propose(node: string, changes: Change[]): Proposal {
 export function judge(
   proposals: Proposal[],
   recent: Disruption[],
-  nodes: Population,
+  nodes: LabelHolders,
   limits: Policy['guard'],
 ): Verdict {
   const all = [...recent, ...proposals];

@@ -2,7 +2,7 @@ import type { Intent, Rulebook } from '../../rules/intent.ts';
 import { checkKubeletOnNode } from '../../kubelet/node-check.ts';
 import { sourceSettings } from '../../model/api/config.ts';
 import { REPORT_ANNOTATION } from '../../model/stored/kubelet-annotations.ts';
-import { sourceOf, type Member } from '../../model/api/machine.ts';
+import { sourceOf, type InventoryRecord } from '../../model/api/machine.ts';
 import type { Node } from '../../model/k8s/node.ts';
 import { PAUSED_ANNOTATION } from '../../model/stored/ownership.ts';
 import { error, isError } from '../../util/problem.ts';
@@ -21,7 +21,7 @@ export interface Scope {
 }
 
 /** Why a node must be left alone, whatever the inventory says. */
-export function standAside(
+export function skipReason(
   node: Node,
   { owner, takeOver }: Pick<Scope, 'owner' | 'takeOver'>,
 ): Assignment | undefined {
@@ -38,40 +38,40 @@ export function standAside(
   return paused === undefined || paused === 'false' ? undefined : { role: 'paused' };
 }
 
-export function assign(node: Node, member: Member | undefined, scope: Scope): Assignment {
+export function assign(node: Node, record: InventoryRecord | undefined, scope: Scope): Assignment {
   const recorded = node.ownership?.machine;
-  if (!member) {
+  if (!record) {
     // Another owner's node is none of our business until a record of ours claims it.
     const { name, aliases } = scope.rulebook.cluster;
     const isOurs =
       node.ownership?.owner === scope.owner && [name, ...aliases].includes(node.ownership.cluster);
     const isOrphan = isOurs && recorded !== undefined && scope.covers(recorded);
-    return isOrphan ? (standAside(node, scope) ?? { role: 'orphaned' }) : { role: 'unmanaged' };
+    return isOrphan ? (skipReason(node, scope) ?? { role: 'orphaned' }) : { role: 'unmanaged' };
   }
-  const aside = standAside(node, scope) ?? rivalClaim(node, member, scope);
+  const aside = skipReason(node, scope) ?? rivalClaim(node, record, scope);
   if (aside) return aside;
 
-  const place = placeOf(member.machine, scope.placement);
-  const intent = fitToNode(scope.rulebook.intentFor(member, place), node);
-  return { role: 'matched', member, intent, failureDomain: failureDomainOf(member.machine, place) };
+  const place = placeOf(record.machine, scope.placement);
+  const intent = fitToNode(scope.rulebook.intentFor(record, place), node);
+  return { role: 'matched', record, intent, failureDomain: failureDomainOf(record.machine, place) };
 }
 
 /** A file shows only its own machines, so another whose record is on the node is taken to be still there. */
 function rivalClaim(
   node: Node,
-  member: Member,
+  record: InventoryRecord,
   { covers, takeOver, rulebook }: Scope,
 ): Assignment | undefined {
-  const recorded = node.ownership?.machine ?? member.key;
-  if (recorded === member.key || covers(recorded) || takeOver) return undefined;
-  const [theirs, ours] = [sourceOf(recorded), sourceOf(member.key)];
+  const recorded = node.ownership?.machine ?? record.key;
+  if (recorded === record.key || covers(recorded) || takeOver) return undefined;
+  const [theirs, ours] = [sourceOf(recorded), sourceOf(record.key)];
   // Under the node's name it is the same machine with a new id, but addresses get reused.
-  if (theirs === ours && !matchesOnlyByAddress(member.machine, node)) return undefined;
+  if (theirs === ours && !matchesOnlyByAddress(record.machine, node)) return undefined;
   const lead =
     sourceSettings(rulebook.config, ours).priority - sourceSettings(rulebook.config, theirs).priority;
   if (lead !== 0) return lead > 0 ? undefined : { role: 'unmanaged' };
   const remedy = theirs === ours ? 'if the first is gone, --prune' : 'give one source a priority,';
-  const message = `machines ${recorded} and ${member.key} both match this node; ${remedy} or --take-over`;
+  const message = `machines ${recorded} and ${record.key} both match this node; ${remedy} or --take-over`;
   return { role: 'contested', problem: error('match-conflict', printable(message)) };
 }
 
@@ -85,10 +85,10 @@ function fitToNode(intent: Intent, node: Node): Intent {
 /** Assigns a node that was read again, and may be another one under the same name. */
 export function reassign(node: Node, before: Assignment, scope: Scope): Assignment {
   if (before.role === 'released')
-    return node.ownership ? (standAside(node, scope) ?? before) : { role: 'unmanaged' };
+    return node.ownership ? (skipReason(node, scope) ?? before) : { role: 'unmanaged' };
   if (before.role === 'matched') {
-    return couldMatch(before.member.machine, node)
-      ? assign(node, before.member, scope)
+    return couldMatch(before.record.machine, node)
+      ? assign(node, before.record, scope)
       : { role: 'unmanaged' };
   }
   return before.role === 'orphaned' ? assign(node, undefined, scope) : before;

@@ -1,16 +1,21 @@
 import { addTo } from '../../util/lists.ts';
-import { sourceOf, withoutPrefixLength, type Machine, type Member } from '../../model/api/machine.ts';
+import {
+  sourceOf,
+  withoutPrefixLength,
+  type Machine,
+  type InventoryRecord,
+} from '../../model/api/machine.ts';
 import type { Node } from '../../model/k8s/node.ts';
 import { error, type Problem } from '../../util/problem.ts';
 import { printable, someOf } from '../../util/text.ts';
 
 export interface Matching {
   /** By node name. */
-  matched: Map<string, Member>;
+  matched: Map<string, InventoryRecord>;
   /** Nodes in a double match, by name. They are left alone. */
   contested: Map<string, Problem>;
   /** Machines whose node has not joined. */
-  awaited: Member[];
+  awaited: InventoryRecord[];
 }
 
 const isAddress = (text: string): boolean => /^[\d.]+$|:/.test(text);
@@ -66,7 +71,7 @@ export const matchesOnlyByAddress = (machine: Machine, node: Node): boolean =>
   !couldMatch(machine, { ...node, addresses: [] });
 
 export function matchNodes(
-  members: Member[],
+  records: InventoryRecord[],
   nodes: Node[],
   priorityOf: (source: string) => number,
 ): Matching {
@@ -74,25 +79,25 @@ export function matchNodes(
   for (const node of nodes) for (const key of nodeKeys(node)) addTo(index, key, node);
 
   const matching: Matching = { matched: new Map(), contested: new Map(), awaited: [] };
-  const claims = new Map<string, { member: Member; found: string[] }[]>();
-  for (const member of members) {
-    const found = findNodes(member.machine, index);
-    if (found.length === 0) matching.awaited.push(member);
-    for (const name of found) addTo(claims, name, { member, found });
+  const claims = new Map<string, { record: InventoryRecord; found: string[] }[]>();
+  for (const record of records) {
+    const found = findNodes(record.machine, index);
+    if (found.length === 0) matching.awaited.push(record);
+    for (const name of found) addTo(claims, name, { record, found });
   }
 
   for (const [name, all] of claims) {
-    const priorities = all.map(({ member }) => priorityOf(sourceOf(member.key)));
+    const priorities = all.map(({ record }) => priorityOf(sourceOf(record.key)));
     const highest = priorities.reduce((a, b) => Math.max(a, b));
     const best = all.filter((_, index) => priorities[index] === highest);
-    const [{ member, found }] = best as [(typeof best)[number]];
+    const [{ record, found }] = best as [(typeof best)[number]];
     if (best.length === 1 && found.length === 1) {
-      matching.matched.set(name, member);
+      matching.matched.set(name, record);
     } else {
       const message =
         best.length > 1
-          ? `machines ${someOf(best.map((claim) => claim.member.key).sort())} all match this node`
-          : `machine ${member.key} matches nodes ${someOf(found)}`;
+          ? `machines ${someOf(best.map((claim) => claim.record.key).sort())} all match this node`
+          : `machine ${record.key} matches nodes ${someOf(found)}`;
       matching.contested.set(name, error('match-conflict', printable(message)));
     }
   }

@@ -7,7 +7,7 @@ import { describeChange } from './describe.ts';
 import { hasAgent } from '../rollout/progress.ts';
 import type { NodePlan, PlanContext } from '../diff/node.ts';
 import type { Outcome } from './outcome.ts';
-import type { Standing } from '../rollout/node-state.ts';
+import type { NodeRolloutState } from '../rollout/node-state.ts';
 
 export type NodeState =
   'inSync' | 'outOfSync' | 'held' | 'failed' | 'conflicts' | 'paused' | 'notInInventory';
@@ -16,7 +16,7 @@ export type NodeState =
 export interface NodeSummary {
   plan: NodePlan;
   outcome?: Outcome;
-  standing?: Standing;
+  rolloutState?: NodeRolloutState;
   state: NodeState;
   problems: Problem[];
 }
@@ -52,13 +52,13 @@ export function summarize(
     const final = outcome?.plan ?? planned;
     const problems = outcome?.problem ? [...final.problems, outcome.problem] : final.problems;
     const state = stateOf(final, outcome, problems, held.has(name));
-    const standing = plan.rollout.standings.get(name);
+    const rolloutState = plan.rollout.states.get(name);
     const isHandedOut = outcome?.result === 'written' && final.decision.pointer !== undefined;
     // Otherwise it would pass for a rollout on the move, and be tried every few seconds.
-    if (standing && state === 'failed' && !isHandedOut && plan.rollout.pointers.delete(name)) {
-      Object.assign(standing, { phase: 'failed', detail: 'the cluster refused the hand-out' });
+    if (rolloutState && state === 'failed' && !isHandedOut && plan.rollout.pointers.delete(name)) {
+      Object.assign(rolloutState, { phase: 'failed', detail: 'the cluster refused the hand-out' });
     }
-    return [{ plan: final, outcome, standing, state, problems }];
+    return [{ plan: final, outcome, rolloutState, state, problems }];
   });
 
   const count = (test: (summary: NodeSummary) => unknown): number => nodes.filter(test).length;
@@ -78,13 +78,11 @@ export function summarize(
     agents: count(({ plan }) => hasAgent(plan.node, now)),
     agentsSilent: count(({ plan }) => plan.node.report && !hasAgent(plan.node, now)),
   };
-  const configured = [...plan.rollout.standings.values()].filter(
+  const configured = [...plan.rollout.states.values()].filter(
     ({ node, target, phase }) =>
       node.pointer ?? target?.revision ?? !['current', 'unchanged'].includes(phase),
   );
-  const departed = plan.rollout.haltedBy.filter(
-    (name) => plan.rollout.standings.get(name)?.phase !== 'failed',
-  );
+  const departed = plan.rollout.haltedBy.filter((name) => plan.rollout.states.get(name)?.phase !== 'failed');
   const phases = [...configured.map(({ phase }) => phase), ...departed.map(() => 'failed')];
   return { nodes, counts, kubelet: Object.fromEntries(countBy(phases, (phase) => phase)) };
 }
@@ -160,20 +158,20 @@ function stateConcern({ state, plan: { node, decision, changes, withheld } }: No
   }
 }
 
-function kubeletConcern({ standing, plan }: NodeSummary): Concern[] {
-  switch (standing?.phase) {
+function kubeletConcern({ rolloutState, plan }: NodeSummary): Concern[] {
+  switch (rolloutState?.phase) {
     case 'failed':
-      return concern('error', 'kubelet-failed', `kubelet configuration failed: ${standing.detail ?? ''}`);
+      return concern('error', 'kubelet-failed', `kubelet configuration failed: ${rolloutState.detail ?? ''}`);
     case 'left-alone':
       return concern(
         'warning',
         'kubelet-left-alone',
-        `${standing.detail ?? ''}, so its kubelet is left as it is`,
+        `${rolloutState.detail ?? ''}, so its kubelet is left as it is`,
       );
     case 'no-agent':
       return concern('warning', 'kubelet-no-agent', 'its kubelet configuration waits for an agent');
     case 'draining':
-      return concern('info', 'kubelet-draining', standing.detail ?? 'its drain has started');
+      return concern('info', 'kubelet-draining', rolloutState.detail ?? 'its drain has started');
     case 'updating':
       return concern(
         'info',

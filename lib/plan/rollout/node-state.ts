@@ -24,7 +24,7 @@ export interface RolloutNode {
   held: boolean;
 }
 
-export interface Standing extends RolloutNode {
+export interface NodeRolloutState extends RolloutNode {
   phase: KubeletPhase;
   detail?: string;
   /** Uses up one of `maxUnavailable`. */
@@ -42,12 +42,12 @@ export function parseSkip(text: string): (node: Node) => boolean {
   return (node) => requirements.every((requirement) => meets(labelOf(node, requirement.key), requirement));
 }
 
-export function standingOf(
+export function rolloutStateOf(
   entry: RolloutNode,
   limits: Policy['rollout'],
   control: RolloutControl,
   now: number,
-): Standing {
+): NodeRolloutState {
   const { node, target, starting } = entry;
   const progress = progressOf(node, limits, now);
   const busy = progress.state === 'draining' || progress.state === 'updating';
@@ -55,7 +55,7 @@ export function standingOf(
   const obstacle = starting ? undefined : obstacleOf(node);
   const isDown = busy || obstacle !== undefined || progress.state === 'silent';
   const unavailable = isDown && !starting && node.report !== undefined;
-  const stand = (phase: KubeletPhase, detail?: string): Standing => ({
+  const stand = (phase: KubeletPhase, detail?: string): NodeRolloutState => ({
     ...entry,
     phase,
     detail,

@@ -11,16 +11,16 @@ import { progressOf } from './progress.ts';
 import {
   isRevert,
   parseSkip,
-  standingOf,
+  rolloutStateOf,
   type RolloutNode,
-  type Standing,
+  type NodeRolloutState,
   type Target,
 } from './node-state.ts';
 import { isInWindow } from '../disruption/window.ts';
 
 export interface Rollout {
   /** By node name. */
-  standings: Map<string, Standing>;
+  states: Map<string, NodeRolloutState>;
   /** The pointers to write now, by node name. Null drops one. */
   pointers: Map<string, Pointer | null>;
   /** To be handed to the next plan. */
@@ -33,7 +33,7 @@ export interface Rollout {
 
 export type RolloutInput = RolloutControl & { failedCanaries?: FailedCanary[] };
 
-type Waiting = Standing & { target: Target };
+type Waiting = NodeRolloutState & { target: Target };
 
 function budgetOf({ maxUnavailable }: Policy['rollout'], nodes: number): number {
   if (typeof maxUnavailable === 'number') return maxUnavailable;
@@ -51,19 +51,19 @@ export function planRollout(
   const isSkipped = (node: Node): boolean => skips.some((matches) => matches(node));
   const all = nodes
     .filter(({ node }) => !node.deleting)
-    .map((entry) => standingOf(entry, limits, control, now))
-    .map((one): Standing =>
+    .map((entry) => rolloutStateOf(entry, limits, control, now))
+    .map((one): NodeRolloutState =>
       isSkipped(one.node) && one.phase !== 'current' ? { ...one, phase: 'skipped' } : one,
     );
-  const round = new Round(
+  const planner = new RolloutPlanner(
     all.filter(({ node }) => !isSkipped(node)),
     limits,
     control.retries,
     now,
   );
 
-  const failedCanaries = standingFailures(nodes, all, limits, control, now).filter(
-    ({ revision }) => !round.isProven(revision),
+  const failedCanaries = unresolvedFailures(nodes, all, limits, control, now).filter(
+    ({ revision }) => !planner.isProven(revision),
   );
   const failed = all.filter(({ phase }) => phase === 'failed').map(({ node }) => node.name);
   const haltedBy = unique([...failed, ...failedCanaries.map(({ node }) => node)]);
@@ -71,18 +71,18 @@ export function planRollout(
   const closed = isInWindow(limits.windows, now) ? undefined : 'outside the maintenance windows';
   const stop = halt ?? (control.paused ? 'paused' : closed);
 
-  round.sendBack();
-  if (!control.paused) round.serveNewNodes();
-  const blocked = round.waiting().length === 0 ? halt : (stop ?? round.advance());
-  round.tidy();
-  const standings = new Map(all.map((standing) => [standing.node.name, standing]));
-  return { standings, pointers: round.pointers, failedCanaries, haltedBy, blocked };
+  planner.revertFailed();
+  if (!control.paused) planner.serveNewNodes();
+  const blocked = planner.waiting().length === 0 ? halt : (stop ?? planner.advance());
+  planner.dropRestoredPointers();
+  const states = new Map(all.map((rolloutState) => [rolloutState.node.name, rolloutState]));
+  return { states, pointers: planner.pointers, failedCanaries, haltedBy, blocked };
 }
 
 /** Deleting or pausing a failed canary does not make its configuration any safer for the next node. */
-function standingFailures(
+function unresolvedFailures(
   nodes: RolloutNode[],
-  all: Standing[],
+  all: NodeRolloutState[],
   limits: Policy['rollout'],
   control: RolloutInput,
   now: number,
@@ -105,16 +105,16 @@ function standingFailures(
 
 const transition = (from: string | undefined, basis: string): string => `${from ?? ''} to ${basis}`;
 
-class Round {
+class RolloutPlanner {
   readonly pointers = new Map<string, Pointer | null>();
-  readonly #nodes: Standing[];
+  readonly #nodes: NodeRolloutState[];
   readonly #limits: Policy['rollout'];
   readonly #retries: number;
   readonly #now: number;
   /** Revisions and bases that have soaked on a node that is still well, with the first hand-out of each. */
   readonly #proven = new Map<string | null, number>();
 
-  constructor(nodes: Standing[], limits: Policy['rollout'], retries: number, now: number) {
+  constructor(nodes: NodeRolloutState[], limits: Policy['rollout'], retries: number, now: number) {
     [this.#nodes, this.#limits, this.#retries, this.#now] = [nodes, limits, retries, now];
     for (const { node, phase } of nodes) {
       if (phase !== 'current' || !node.pointer || node.ready === false) continue;
@@ -138,9 +138,9 @@ class Round {
   }
 
   /** Going back to what a node last ran in health needs neither proof nor budget. */
-  sendBack(): void {
+  revertFailed(): void {
     for (const one of this.waiting())
-      if (one.recovering && isRevert(one)) this.#handOut(one, { basis: 'revert' });
+      if (one.recovering && isRevert(one)) this.#assignConfig(one, { basis: 'revert' });
   }
 
   /** A node that joined after its configuration was proven has nothing to lose. */
@@ -149,7 +149,7 @@ class Round {
       const { createdAt, pointer } = one.node;
       const provenAt = this.#provenAt(one);
       if (pointer || provenAt === undefined) continue;
-      if (one.starting || (createdAt > provenAt && this.#now - createdAt < HOUR)) this.#handOut(one);
+      if (one.starting || (createdAt > provenAt && this.#now - createdAt < HOUR)) this.#assignConfig(one);
     }
   }
 
@@ -174,7 +174,7 @@ class Round {
         continue;
       room -= cost;
       if (isCanary) canary = one;
-      this.#handOut(one, isCanary ? { canary: true } : {});
+      this.#assignConfig(one, isCanary ? { canary: true } : {});
     }
 
     if (this.#nodes.some(({ busy, target }) => busy && target)) return undefined;
@@ -183,7 +183,7 @@ class Round {
   }
 
   /** Pointers to the original configuration are the proof for it, so they go only when the last node is done. */
-  tidy(): void {
+  dropRestoredPointers(): void {
     const restoring = this.#nodes.filter(({ node, target }) => node.pointer && target?.revision === null);
     if (restoring.some(({ phase, busy }) => busy || phase === 'waiting')) return;
     for (const { node, phase } of restoring) if (phase === 'current') this.pointers.set(node.name, null);
@@ -199,7 +199,7 @@ class Round {
         compareText(a.node.name, b.node.name),
     );
     const front = this.#nodes.find(({ busy, starting, target }) => busy && target && !starting) ?? waiting[0];
-    const isAtFront = (one: Standing): boolean =>
+    const isAtFront = (one: NodeRolloutState): boolean =>
       one.failureDomain === front?.failureDomain && one.controlPlane === front.controlPlane;
     return waiting.filter((one) => isAtFront(one) || (one.recovering && one.unavailable));
   }
@@ -214,13 +214,13 @@ class Round {
     return this.#proven.get(revision) ?? byRules;
   }
 
-  #isUnprovenCanary({ node, phase, busy }: Standing): boolean {
+  #isUnprovenCanary({ node, phase, busy }: NodeRolloutState): boolean {
     if (!node.pointer?.canary || this.#proven.has(node.pointer.revision) || this.pointers.has(node.name))
       return false;
     return busy || (phase === 'current' && !this.#proven.has(node.pointer.basis));
   }
 
-  #handOut(one: Waiting, more: Partial<Pointer> = {}): void {
+  #assignConfig(one: Waiting, more: Partial<Pointer> = {}): void {
     const at = new Date(this.#now).toISOString();
     const id = hashText(`${one.node.uid} ${one.node.resourceVersion} ${at}`, 8);
     const from = one.node.pointer?.basis;

@@ -4,7 +4,7 @@ import { ANY_CLUSTER } from '../../store/guard-store.ts';
 import { clustersToTell } from '../../store/inventory-store.ts';
 import { NewerFormatError, type Stored } from '../../store/item.ts';
 import { unwrap, type Content } from '../../inventory/envelopes.ts';
-import { rule, type Arrival } from '../../inventory/order.ts';
+import { resolveEvent, type Arrival } from '../../inventory/order.ts';
 import { aliasResolver, type Config } from '../../model/api/config.ts';
 import { machineIdOf } from '../../model/api/event.ts';
 import { groupBy, unique } from '../../util/lists.ts';
@@ -144,15 +144,15 @@ class Batch {
     const [{ event }] = deliveries as [Delivery];
     if (Date.now() > deadline) return void this.#unreached.push(...deliveries);
 
-    const rulings = new Map<Delivery, ReturnType<typeof rule>>();
+    const resolutions = new Map<Delivery, ReturnType<typeof resolveEvent>>();
     const decide = (present?: MachineRecord): MachineRecord | undefined => {
       let latest = present;
       for (const delivery of deliveries) {
-        const ruling = rule(delivery, latest, Date.now());
-        rulings.set(delivery, ruling);
-        if (ruling.verdict === 'newer') latest = ruling.record;
+        const resolution = resolveEvent(delivery, latest, Date.now());
+        resolutions.set(delivery, resolution);
+        if (resolution.verdict === 'newer') latest = resolution.record;
       }
-      return [...rulings.values()].some(({ verdict }) => verdict === 'newer' || verdict === 'repeated')
+      return [...resolutions.values()].some(({ verdict }) => verdict === 'newer' || verdict === 'repeated')
         ? latest
         : undefined;
     };
@@ -162,15 +162,15 @@ class Batch {
     } catch (thrown) {
       if (!(thrown instanceof NewerFormatError)) throw thrown;
       for (const delivery of deliveries)
-        rulings.set(delivery, { verdict: 'refused', reason: thrown.message });
+        resolutions.set(delivery, { verdict: 'refused', reason: thrown.message });
     }
-    for (const [delivery, ruling] of rulings) {
-      if (ruling.verdict === 'refused') this.#refuse(delivery, ruling.reason);
+    for (const [delivery, resolution] of resolutions) {
+      if (resolution.verdict === 'refused') this.#refuse(delivery, resolution.reason);
       else
         telemetry.log.info('event', {
           event: delivery.id,
           machine: machineKey(event.source, machineIdOf(event)),
-          verdict: ruling.verdict,
+          verdict: resolution.verdict,
         });
     }
   }

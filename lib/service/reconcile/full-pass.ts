@@ -1,5 +1,5 @@
 import type { Approval } from '../../store/guard-store.ts';
-import type { Mark, StoredMember } from '../../store/inventory-store.ts';
+import type { PendingChange, StoredRecord } from '../../store/inventory-store.ts';
 import { listNodes } from '../../kubernetes/nodes.ts';
 import { SECOND } from '../../util/duration.ts';
 import { unique } from '../../util/lists.ts';
@@ -14,14 +14,14 @@ import {
   type ClusterPlan,
   type GuardState,
 } from '../../plan/plan-cluster.ts';
-import { syncedAmong, type Matches } from '../../plan/match/node-index.ts';
+import { syncedAmong, type NodeIndex } from '../../plan/match/node-index.ts';
 import type { Proposal } from '../../plan/guard/limits.ts';
 import type { NodePlan, PlanContext } from '../../plan/diff/node.ts';
 import type { Outcome } from '../../plan/report/outcome.ts';
 import { needsWrite } from '../../plan/diff/patch.ts';
 import type { Placement } from '../../placement/placement.ts';
 import { prepareRollout } from '../../sync/kubelet-steps.ts';
-import { Lookout } from './change-poller.ts';
+import { ChangePoller } from './change-poller.ts';
 import type { Pass } from './pass.ts';
 import { decidePlacement } from './placement.ts';
 import { writeAll } from '../../sync/write-all.ts';
@@ -32,12 +32,12 @@ export interface FullResult {
   /** What became of `plan`, by node name. */
   outcomes: Map<string, Outcome>;
   context: PlanContext;
-  members: Map<string, StoredMember>;
+  records: Map<string, StoredRecord>;
   nodes: Node[];
   placement: Placement;
-  marks: Mark[];
+  marks: PendingChange[];
   /** As the pass before left them. */
-  matches: Matches;
+  matches: NodeIndex;
   approval?: Approval;
   finished: boolean;
 }
@@ -50,7 +50,7 @@ interface Round {
   scope: Scope;
   context: PlanContext;
   /** The events that the plan has seen. */
-  marks: Mark[];
+  marks: PendingChange[];
   outcomes: Map<string, Outcome>;
   /** What is still to write, by node name. */
   queue: Map<string, NodePlan>;
@@ -59,20 +59,20 @@ interface Round {
 /** Reads the whole cluster and its inventory, then plans and writes in rounds. Events that come meanwhile go first. */
 export class FullPass {
   readonly #pass: Pass;
-  readonly #lookout: Lookout;
-  readonly #members = new Map<string, StoredMember>();
+  readonly #lookout: ChangePoller;
+  readonly #records = new Map<string, StoredRecord>();
   readonly #nodes = new Map<string, Node>();
   /** Nodes that will not take a write in this pass. */
   readonly #failed = new Map<string, Outcome>();
   readonly #counted = new Set<string>();
   #recent: Disruption[] = [];
   #approval?: Approval;
-  #matches: Matches = new Map();
+  #matches: NodeIndex = new Map();
 
   /** The marks must have been read already, so that each stands for a record that the pass will see. */
-  constructor(pass: Pass, marks: Mark[]) {
+  constructor(pass: Pass, marks: PendingChange[]) {
     this.#pass = pass;
-    this.#lookout = new Lookout(pass, marks);
+    this.#lookout = new ChangePoller(pass, marks);
   }
 
   run(): Promise<FullResult> {
@@ -88,20 +88,20 @@ export class FullPass {
   }
 
   #mustEnd(): boolean {
-    return this.#lookout.isCalledOff || Date.now() > this.#pass.input.invocation.deadline;
+    return this.#lookout.shouldAbort || Date.now() > this.#pass.input.invocation.deadline;
   }
 
   async #read(): Promise<void> {
     const { invocation, entry, api } = this.#pass.input;
     this.#lookout.take();
-    const [members, nodes, recent, approval, matches] = await Promise.all([
-      invocation.inventory.members(this.#pass.names),
+    const [records, nodes, recent, approval, matches] = await Promise.all([
+      invocation.inventory.clusterRecords(this.#pass.names),
       listNodes(api),
       invocation.guard.disruptions(entry.name, this.#pass.windowStart()),
       invocation.guard.approval(entry.name),
       invocation.clusters.matches(entry.name),
     ]);
-    for (const member of members) this.#members.set(member.key, member);
+    for (const record of records) this.#records.set(record.key, record);
     for (const node of nodes) this.#nodes.set(node.name, node);
     [this.#recent, this.#approval, this.#matches] = [recent, approval, matches];
   }
@@ -109,9 +109,9 @@ export class FullPass {
   /** Reads the records of the machines that have had an event since, and returns their keys. */
   async #takeNews(): Promise<string[]> {
     const keys = unique(this.#lookout.take().map(({ key }) => key));
-    const members = await this.#pass.input.invocation.inventory.members(this.#pass.names, keys);
-    for (const key of keys) this.#members.delete(key);
-    for (const member of members) this.#members.set(member.key, member);
+    const records = await this.#pass.input.invocation.inventory.clusterRecords(this.#pass.names, keys);
+    for (const key of keys) this.#records.delete(key);
+    for (const record of records) this.#records.set(record.key, record);
     return keys;
   }
 
@@ -130,8 +130,8 @@ export class FullPass {
 
   async #plan(): Promise<Round> {
     const { invocation, entry, rulebook, api } = this.#pass.input;
-    const members = [...this.#members.values()];
-    const machines = members.map(({ machine }) => machine);
+    const records = [...this.#records.values()];
+    const machines = records.map(({ machine }) => machine);
     const [placement, guard] = await Promise.all([
       decidePlacement(invocation, rulebook, machines),
       this.#guard(),
@@ -140,7 +140,7 @@ export class FullPass {
     const scope = this.#pass.scope(placement);
     const context = { ...this.#pass.context(), wasSynced: syncedAmong(this.#matches, entry.status.sweptAt) };
     const plan = planCluster(
-      assignNodes(members, [...this.#nodes.values()], scope),
+      assignNodes(records, [...this.#nodes.values()], scope),
       guard,
       { ...entry.control.rollout, failedCanaries: entry.status.failedCanaries },
       context,
@@ -157,10 +157,10 @@ export class FullPass {
     for (let isAmended = false; ; isAmended = true) {
       if (await this.#write(round)) return !isAmended;
       if (this.#mustEnd()) return false;
-      const members = (await this.#takeNews()).map((key) => this.#members.get(key));
+      const records = (await this.#takeNews()).map((key) => this.#records.get(key));
       const amendment = amend(
         plan,
-        { members, nodes: this.#nodes, guard: await this.#guard() },
+        { records, nodes: this.#nodes, guard: await this.#guard() },
         scope,
         context,
       );
@@ -174,7 +174,7 @@ export class FullPass {
   #write({ scope, context, queue, outcomes }: Round): Promise<boolean> {
     const markOf = new Map(this.#lookout.taken.map((mark) => [mark.key, mark]));
     // The event may be the delete of the record that had the node before.
-    const markFor = (plan: NodePlan): Mark | undefined =>
+    const markFor = (plan: NodePlan): PendingChange | undefined =>
       markOf.get(machineKeyOf(plan) ?? '') ?? markOf.get(plan.node.ownership?.machine ?? '');
     const newestEventFirst = [...queue.values()]
       .filter((plan) => !this.#failed.has(plan.node.name) && needsWrite(plan, context))
@@ -214,7 +214,7 @@ export class FullPass {
       placement: scope.placement,
       nodes: [...this.#nodes.values()],
       marks,
-      members: this.#members,
+      records: this.#records,
       matches: this.#matches,
       approval: this.#approval,
     };

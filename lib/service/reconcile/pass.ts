@@ -1,4 +1,4 @@
-import type { Mark } from '../../store/inventory-store.ts';
+import type { PendingChange } from '../../store/inventory-store.ts';
 import type { Rulebook } from '../../rules/intent.ts';
 import type { KubeApi } from '../../kubernetes/api.ts';
 import { milliseconds } from '../../util/duration.ts';
@@ -67,7 +67,7 @@ export class Pass {
     return (entry.status.hold?.since ?? Date.now()) - milliseconds(rulebook.cluster.guard.window);
   }
 
-  note(outcome: Outcome, context: PlanContext, mark: Mark | undefined): void {
+  note(outcome: Outcome, context: PlanContext, mark: PendingChange | undefined): void {
     const { telemetry } = this.input.invocation;
     const { node, problems } = outcome.plan;
     const cluster = context.cluster.name;

@@ -1,15 +1,15 @@
 import pMap from 'p-map';
-import type { Mark } from '../../store/inventory-store.ts';
+import type { PendingChange } from '../../store/inventory-store.ts';
 import { domainsOf } from '../../store/placement-store.ts';
 import { getNode } from '../../kubernetes/nodes.ts';
 import { sourceOf } from '../../model/api/machine.ts';
 import { assign, type Scope } from '../../plan/match/assign.ts';
-import { populationFromCensus } from '../../plan/guard/label-holders.ts';
+import { holdersFromCounts } from '../../plan/guard/label-holders.ts';
 import { machineKeyOf } from '../../plan/plan-cluster.ts';
-import { conclusionOf } from '../../plan/match/node-index.ts';
+import { fastPathKey } from '../../plan/match/node-index.ts';
 import { judge, propose } from '../../plan/guard/limits.ts';
 import { couldMatch } from '../../plan/match/match.ts';
-import { heldChanges, planNode, type NodePlan, type PlanContext } from '../../plan/diff/node.ts';
+import { changesNeedingGuard, planNode, type NodePlan, type PlanContext } from '../../plan/diff/node.ts';
 import { placePools, poolsOf } from '../../placement/placement.ts';
 import type { Pass } from './pass.ts';
 import { writeAll } from '../../sync/write-all.ts';
@@ -18,7 +18,7 @@ import { writeAll } from '../../sync/write-all.ts';
  * Serves events for machines whose node is known, with one read and one write each.
  * It never decides what needs the whole cluster in view, and returns whether that left nothing to do.
  */
-export async function quickPass(pass: Pass, marks: Mark[]): Promise<boolean> {
+export async function quickPass(pass: Pass, marks: PendingChange[]): Promise<boolean> {
   const { inventory, placements } = pass.input.invocation;
   const { config, cluster } = pass.input.rulebook;
   const context = { ...pass.context(), wasSynced: () => true };
@@ -45,29 +45,29 @@ export async function quickPass(pass: Pass, marks: Mark[]): Promise<boolean> {
   } finally {
     await pass.record();
   }
-  await Promise.all([inventory.clear(marks.filter(({ key }) => served.has(key))), pass.announce([])]);
+  await Promise.all([inventory.clearPending(marks.filter(({ key }) => served.has(key))), pass.announce([])]);
   return marks.every(({ key }) => served.has(key));
 }
 
 async function planKnownNodes(
   pass: Pass,
-  marks: Mark[],
+  marks: PendingChange[],
   scope: Scope,
   context: PlanContext,
 ): Promise<NodePlan[]> {
   const { invocation, entry, api } = pass.input;
   const keys = marks.map(({ key }) => key);
-  const [members, matches] = await Promise.all([
-    invocation.inventory.members(pass.names, keys),
+  const [records, matches] = await Promise.all([
+    invocation.inventory.clusterRecords(pass.names, keys),
     invocation.clusters.matches(entry.name, keys),
   ]);
-  const plans = await pMap(members, async (member) => {
-    const [name, conclusion] = matches.get(member.key) ?? [];
+  const plans = await pMap(records, async (record) => {
+    const [name, conclusion] = matches.get(record.key) ?? [];
     const node = name === undefined ? undefined : await getNode(api, name);
-    if (!node || !couldMatch(member.machine, node) || (node.ownership?.machine ?? member.key) !== member.key)
+    if (!node || !couldMatch(record.machine, node) || (node.ownership?.machine ?? record.key) !== record.key)
       return [];
-    const plan = planNode(node, { assignment: assign(node, member, scope), mayDisrupt: false }, context);
-    return conclusionOf(plan, context) === conclusion ? [plan] : [];
+    const plan = planNode(node, { assignment: assign(node, record, scope), mayDisrupt: false }, context);
+    return fastPathKey(plan, context) === conclusion ? [plan] : [];
   });
   return plans.flat();
 }
@@ -81,8 +81,8 @@ async function passGuard(
 ): Promise<NodePlan[]> {
   const { guard } = pass.input.invocation;
   const { name, status } = pass.input.entry;
-  const disruptive = plans.filter((plan) => heldChanges(plan).length > 0);
-  const harmless = plans.filter((plan) => heldChanges(plan).length === 0);
+  const disruptive = plans.filter((plan) => changesNeedingGuard(plan).length > 0);
+  const harmless = plans.filter((plan) => changesNeedingGuard(plan).length === 0);
   if (disruptive.length === 0 || status.hold || !seesAllEvents) return harmless;
 
   const [recent, census, importing] = await Promise.all([
@@ -90,11 +90,11 @@ async function passGuard(
     guard.census(name),
     guard.importing(pass.names, pass.input.readAt),
   ]);
-  const proposals = disruptive.map((plan) => propose(plan.node.name, heldChanges(plan)));
+  const proposals = disruptive.map((plan) => propose(plan.node.name, changesNeedingGuard(plan)));
   const { held } = judge(
     proposals,
     recent,
-    populationFromCensus(status.counts.nodes, census),
+    holdersFromCounts(status.counts.nodes, census),
     context.cluster.guard,
   );
   if (held.length > 0 || disruptive.some((plan) => importing.has(sourceOf(machineKeyOf(plan) ?? ''))))

@@ -1,4 +1,4 @@
-import type { Mark } from '../../store/inventory-store.ts';
+import type { PendingChange } from '../../store/inventory-store.ts';
 import type { Connections, OpenCluster } from '../../clusters/connections.ts';
 import { Rulebook } from '../../rules/intent.ts';
 import { ClusterError } from '../../kubernetes/errors.ts';
@@ -75,13 +75,13 @@ class Visit {
       const findings = await checkCluster(() => this.#open(true), (await this.#rulebook()).config);
       await invocation.clusters.saveCheck(entry.name, { request, findings });
     }
-    const marks = await invocation.inventory.marks(this.#names);
+    const marks = await invocation.inventory.pending(this.#names);
     const isServed = marks.length === 0 || (await this.#tryQuickly(marks));
     if (isServed && !isDue(entry, fleet, Date.now())) return;
-    await this.#fully(marks.length > 0 ? await invocation.inventory.marks(this.#names) : marks);
+    await this.#fully(marks.length > 0 ? await invocation.inventory.pending(this.#names) : marks);
   }
 
-  async #tryQuickly(marks: Mark[]): Promise<boolean> {
+  async #tryQuickly(marks: PendingChange[]): Promise<boolean> {
     const { entry, fleet, cluster } = this.#input;
     // Beyond this, one listing is cheaper than a read for each node.
     const isFew =
@@ -98,7 +98,7 @@ class Visit {
     }
   }
 
-  async #fully(marks: Mark[]): Promise<void> {
+  async #fully(marks: PendingChange[]): Promise<void> {
     const { invocation, entry, wake } = this.#input;
     const open = await this.#open(true);
     const [uid, version] = [await clusterUid(open.api), await serverVersion(open.api)];
@@ -125,17 +125,19 @@ class Visit {
     const { invocation, entry, wake, readAt } = this.#input;
     const isUnknown = fault === 'unknown';
     const rulebook = await this.#rulebook();
-    const members =
-      isUnknown || rulebook.config.pools.length > 0 ? await invocation.inventory.members(this.#names) : [];
-    if (isUnknown && members.length === 0) {
-      await invocation.inventory.clear(await invocation.inventory.marks(this.#names));
+    const records =
+      isUnknown || rulebook.config.pools.length > 0
+        ? await invocation.inventory.clusterRecords(this.#names)
+        : [];
+    if (isUnknown && records.length === 0) {
+      await invocation.inventory.clearPending(await invocation.inventory.pending(this.#names));
       return invocation.clusters.saveStatus(entry.name, undefined);
     }
     // Provisioners need their decisions before there is a cluster to reach.
     const placement = await decidePlacement(
       invocation,
       rulebook,
-      members.map(({ machine }) => machine),
+      records.map(({ machine }) => machine),
     );
     if (placement.size > 0) await publishPlacement(invocation, entry.name);
 
@@ -145,7 +147,7 @@ class Visit {
     const wait = isUnknown ? gathering : backOff(Date.now() - since);
     const failure = { fault, message, since, answered: entry.control.requests, retryAt: Date.now() + wait };
     const unknown = isUnknown && {
-      counts: { ...entry.status.counts, awaited: members.length },
+      counts: { ...entry.status.counts, awaited: records.length },
       dueAt: nextSweep(rulebook.cluster, Date.now()),
     };
     invocation.telemetry.log.warn('cluster failed', { cluster: entry.name, fault, cause: message });
@@ -158,7 +160,7 @@ class Visit {
     const { invocation, entry } = this.#input;
     const conditions = conditionsOf(
       status,
-      { rivals: entry.link?.rivals ?? [], credentialWarning },
+      { rivals: entry.binding?.rivals ?? [], credentialWarning },
       Date.now(),
     );
     return invocation.clusters.saveStatus(entry.name, { ...status, conditions });
@@ -166,17 +168,17 @@ class Visit {
 
   async #open(isFresh: boolean): Promise<OpenCluster> {
     const { connections, cluster, entry } = this.#input;
-    if (!entry.link)
+    if (!entry.binding)
       throw new ClusterError(
         entry.name,
         'unknown',
         'no cluster source lists it; its machines are kept until one does',
       );
-    if (!entry.link.connection) {
-      const cause = `${someOf(entry.link.rivals)} all have this name; choose one with a Cluster's connection`;
+    if (!entry.binding.connection) {
+      const cause = `${someOf(entry.binding.rivals)} all have this name; choose one with a Cluster's connection`;
       throw new ClusterError(entry.name, 'duplicate', cause);
     }
-    return connections.open(cluster, entry.link.connection, isFresh);
+    return connections.open(cluster, entry.binding.connection, isFresh);
   }
 
   async #rulebook(): Promise<Rulebook> {
@@ -205,10 +207,10 @@ class Visit {
   async #refuseSecondName(uid: string): Promise<void> {
     const { invocation, entry, newest, cluster } = this.#input;
     const yields = async (holder: string): Promise<boolean> => {
-      const { link, status } = await invocation.clusters.get(holder);
+      const { binding, status } = await invocation.clusters.get(holder);
       const isOverruled =
         cluster.connection !== undefined && clusterSettings(newest, holder).connection === undefined;
-      return !link || (status.uid ?? uid) !== uid || isOverruled;
+      return !binding || (status.uid ?? uid) !== uid || isOverruled;
     };
     const holder = await invocation.clusters.claimIdentity(uid, entry.name, yields);
     if (holder === entry.name) return;

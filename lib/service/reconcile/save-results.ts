@@ -3,9 +3,9 @@ import { instanceOfProviderId } from '../../inventory/ec2-hints.ts';
 import { HOUR, MINUTE } from '../../util/duration.ts';
 import { unique } from '../../util/lists.ts';
 import type { ClusterReport, ClusterStatus, Hold } from '../../model/stored/status.ts';
-import { takeCensus } from '../../plan/guard/label-holders.ts';
+import { countLabels } from '../../plan/guard/label-holders.ts';
 import { machineKeyOf } from '../../plan/plan-cluster.ts';
-import { conclusionOf, type Matches } from '../../plan/match/node-index.ts';
+import { fastPathKey, type NodeIndex } from '../../plan/match/node-index.ts';
 import { describeHeld } from '../../plan/report/describe.ts';
 import { holdId } from '../../plan/guard/limits.ts';
 import { schedule } from '../../plan/report/schedule.ts';
@@ -39,8 +39,8 @@ export async function conclude(pass: Pass, result: FullResult): Promise<Conclusi
   const earlier = await invocation.clusters.report(entry.name);
   const [isPublished] = await Promise.all([
     result.placement.size === 0 || publishPlacement(invocation, entry.name),
-    invocation.clusters.saveMatches(entry.name, result.matches, matchesOf(summary, result)),
-    invocation.guard.saveCensus(entry.name, takeCensus(result.nodes)),
+    invocation.clusters.saveIndex(entry.name, result.matches, matchesOf(summary, result)),
+    invocation.guard.saveLabelCounts(entry.name, countLabels(result.nodes)),
     JSON.stringify(earlier) !== JSON.stringify(report) && invocation.clusters.saveReport(entry.name, report),
     pass.announce(newlyTroubled(summary, earlier)),
     finished && tidyUp(pass, result, summary),
@@ -76,7 +76,8 @@ export async function conclude(pass: Pass, result: FullResult): Promise<Conclusi
   return {
     status,
     delays,
-    clearMarks: () => invocation.inventory.clear(result.marks.filter(({ key }) => !unwritten.has(key))),
+    clearMarks: () =>
+      invocation.inventory.clearPending(result.marks.filter(({ key }) => !unwritten.has(key))),
   };
 }
 
@@ -90,12 +91,12 @@ function holdOf({ plan, context }: FullResult, standing: Hold | undefined): Hold
 }
 
 function reportOf(
-  { plan, placement, members, context }: FullResult,
+  { plan, placement, records, context }: FullResult,
   summary: Summary,
   hold: Hold | undefined,
 ): ClusterReport {
   const attention = attentionList(summary, plan.awaited);
-  const machines = [...members.values()].map(({ machine }) => machine);
+  const machines = [...records.values()].map(({ machine }) => machine);
   const pooled = (test: (node: Summary['nodes'][number]) => boolean): string[] =>
     summary.nodes.filter(test).flatMap(
       ({
@@ -103,8 +104,8 @@ function reportOf(
           decision: { assignment },
         },
       }) =>
-        assignment.role === 'matched' && placement.has(assignment.member.machine.pool ?? '')
-          ? [assignment.member.machine.name]
+        assignment.role === 'matched' && placement.has(assignment.record.machine.pool ?? '')
+          ? [assignment.record.machine.name]
           : [],
     );
   const { held } = plan.guard;
@@ -126,17 +127,18 @@ function reportOf(
     observed: {
       unhealthy: pooled(({ plan }) => plan.node.ready === false),
       outdated: pooled(
-        ({ standing }) => standing !== undefined && !['current', 'unchanged'].includes(standing.phase),
+        ({ rolloutState }) =>
+          rolloutState !== undefined && !['current', 'unchanged'].includes(rolloutState.phase),
       ),
     },
   };
 }
 
 /** Only nodes in good order are remembered, so that an event for any other brings a full pass. */
-function matchesOf({ nodes }: Summary, { context }: FullResult): Matches {
-  const matches: Matches = new Map();
+function matchesOf({ nodes }: Summary, { context }: FullResult): NodeIndex {
+  const matches: NodeIndex = new Map();
   for (const { plan, state } of nodes) {
-    const conclusion = state === 'inSync' && conclusionOf(plan, context);
+    const conclusion = state === 'inSync' && fastPathKey(plan, context);
     if (conclusion) matches.set(machineKeyOf(plan) ?? '', [plan.node.name, conclusion]);
   }
   return matches;
@@ -150,9 +152,9 @@ function newlyTroubled({ nodes }: Summary, earlier: ClusterReport): Summary['nod
 }
 
 /** When each missing node or agent began to be awaited. */
-function arrivalsOf(pass: Pass, { plan, members }: FullResult, { nodes }: Summary): number[] {
-  const eventAt = (key: string | undefined): number => members.get(key ?? '')?.at ?? 0;
-  const agentless = nodes.filter(({ standing }) => standing?.phase === 'no-agent');
+function arrivalsOf(pass: Pass, { plan, records }: FullResult, { nodes }: Summary): number[] {
+  const eventAt = (key: string | undefined): number => records.get(key ?? '')?.at ?? 0;
+  const agentless = nodes.filter(({ rolloutState }) => rolloutState?.phase === 'no-agent');
   return [
     ...plan.awaited.map(({ key }) => eventAt(key)),
     ...agentless.map((one) =>

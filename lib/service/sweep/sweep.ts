@@ -6,7 +6,7 @@ import { canonicalJson } from '../../util/hash.ts';
 import { messageOf } from '../../util/problem.ts';
 import { isStale } from '../../fleet/source-state.ts';
 import type { ClusterEntry, FleetState } from '../../model/stored/items.ts';
-import { linkClusters, sourceId, type SourceListing } from '../../fleet/links.ts';
+import { bindClusters, sourceId, type SourceListing } from '../../fleet/bindings.ts';
 import { isDue } from '../../plan/report/schedule.ts';
 import { nextWave } from '../../fleet/waves.ts';
 import type { Invocation } from '../invocation.ts';
@@ -21,7 +21,7 @@ export async function sweep(invocation: Invocation, { readAllSources = false }):
   // First, so that a slow cluster source delays nothing.
   const now = Date.now();
   const due = known.filter((cluster) =>
-    cluster.link ? isDue(cluster, fleet, now) : cluster.status.dueAt <= now,
+    cluster.binding ? isDue(cluster, fleet, now) : cluster.status.dueAt <= now,
   );
   await queues.wake(due.map(({ name }) => name));
   const waitingFor = await startNextWave(invocation, fleet, known, config);
@@ -67,14 +67,14 @@ async function discover(
     }
   });
 
-  const before = new Map(known.flatMap(({ name, link }) => (link ? [[name, link] as const] : [])));
-  const after = linkClusters(listings, before, config, Date.now());
+  const before = new Map(known.flatMap(({ name, binding }) => (binding ? [[name, binding] as const] : [])));
+  const after = bindClusters(listings, before, config, Date.now());
   const names = new Set([...before.keys(), ...after.keys()]);
   const changed = [...names].filter(
     (name) => canonicalJson(before.get(name) ?? null) !== canonicalJson(after.get(name) ?? null),
   );
   const save = async (name: string): Promise<void> => {
-    await clusters.saveLink(name, after.get(name));
+    await clusters.saveBinding(name, after.get(name));
     await clusters.request(name);
   };
   await pMap(changed, save, { concurrency: 16 });
@@ -89,9 +89,9 @@ async function measure(
   unlisted: number,
 ): Promise<void> {
   const now = Date.now();
-  const linked = known.filter(({ link }) => link);
+  const bound = known.filter(({ binding }) => binding);
   const sum = (count: (cluster: ClusterEntry) => number | undefined): number =>
-    linked.reduce((total, cluster) => total + (count(cluster) ?? 0), 0);
+    bound.reduce((total, cluster) => total + (count(cluster) ?? 0), 0);
   telemetry.measure(
     'HeldChanges',
     sum(({ status }) => status.hold?.nodes),
@@ -109,12 +109,12 @@ async function measure(
     sum(({ status }) => status.violations),
   );
 
-  const overdue = linked
+  const overdue = bound
     .filter(({ status }) => !status.failure)
     .map(
-      ({ name, status, link }) =>
+      ({ name, status, binding }) =>
         now -
-        (status.sweptAt ?? link?.since ?? now) -
+        (status.sweptAt ?? binding?.since ?? now) -
         milliseconds(clusterSettings(config, name).sweepInterval),
     );
   telemetry.measure('SweepAge', Math.max(0, ...overdue) / SECOND);

@@ -2,7 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { countBy } from '../../../lib/util/lists.ts';
 import { statusSchema } from '../../../lib/model/stored/status.ts';
 import { controlSchema, fleetSchema } from '../../../lib/model/stored/items.ts';
-import { linkClusters } from '../../../lib/fleet/links.ts';
+import { bindClusters } from '../../../lib/fleet/bindings.ts';
 import { backOff, nextSweep, schedule } from '../../../lib/plan/report/schedule.ts';
 import { summarize } from '../../../lib/plan/report/summary.ts';
 import { nextWave, revisionOf, withRevision } from '../../../lib/fleet/waves.ts';
@@ -15,7 +15,7 @@ describe('waves', () => {
   const entries = (statuses = {}) =>
     ['a0', 'z0', 'b1', 'c2'].map((name) => ({
       name,
-      link: {},
+      binding: {},
       control: controlSchema.parse({}),
       status: statusSchema.parse({ revision: 1, ...statuses[name] }),
     }));
@@ -64,26 +64,26 @@ describe('links', () => {
     name,
     connection: { type: 'secret', id: `arn:aws:secretsmanager:r:1:secret:${id}-AbCdEf` },
   });
-  const link = (found, present = new Map(), ...documents) =>
-    linkClusters([{ source, found }], present, configOf(...documents), NOW);
+  const binding = (found, present = new Map(), ...documents) =>
+    bindClusters([{ source, found }], present, configOf(...documents), NOW);
 
   it('drops what a listing lacks, but nothing when the listing failed', () => {
-    const present = link([secret('a'), secret('b')]);
-    expect([...link([secret('a')], present).keys()]).toEqual(['a']);
-    expect(link(undefined, present)).toEqual(present);
+    const present = binding([secret('a'), secret('b')]);
+    expect([...binding([secret('a')], present).keys()]).toEqual(['a']);
+    expect(binding(undefined, present)).toEqual(present);
   });
 
   it('lets only the incumbent keep a contested name, until a document chooses', () => {
     const both = [secret('a', 'one'), secret('a', 'two')];
-    expect(link(both).get('a')).toMatchObject({
+    expect(binding(both).get('a')).toMatchObject({
       connection: undefined,
       rivals: [both[0].connection.id, both[1].connection.id],
     });
-    expect(link(both, link([both[0]])).get('a')).toMatchObject({
+    expect(binding(both, binding([both[0]])).get('a')).toMatchObject({
       connection: both[0].connection,
       rivals: [both[1].connection.id],
     });
-    expect(link(both, link([both[0]]), cluster('a', { connection: 'two' })).get('a')).toMatchObject({
+    expect(binding(both, binding([both[0]]), cluster('a', { connection: 'two' })).get('a')).toMatchObject({
       connection: both[1].connection,
       rivals: [],
     });
@@ -92,7 +92,7 @@ describe('links', () => {
   it("gives a connection the document's name, and no other", () => {
     expect(
       [
-        ...link(
+        ...binding(
           [secret('a'), secret('old')],
           undefined,
           cluster('mine', { connection: 'a' }),

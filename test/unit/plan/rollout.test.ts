@@ -59,7 +59,7 @@ class Fleet {
   }
 
   isHalted = () => this.plan.rollout.haltedBy.length > 0;
-  phase = (name) => this.plan.rollout.standings.get(name).phase;
+  phase = (name) => this.plan.rollout.states.get(name).phase;
 }
 
 const [A, B] = [{ maxPods: 50 }, { maxPods: 60 }];

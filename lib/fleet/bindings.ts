@@ -9,7 +9,7 @@ import {
 import { MINUTE } from '../util/duration.ts';
 import { canonicalJson, hashValue } from '../util/hash.ts';
 import { groupBy } from '../util/lists.ts';
-import type { Link } from '../model/stored/items.ts';
+import type { ClusterBinding } from '../model/stored/items.ts';
 
 /** `found` is absent when the source could not be listed. */
 export interface SourceListing {
@@ -34,18 +34,20 @@ function isNamedBy(connection: Connection, text: string): boolean {
 }
 
 /** Decides which connection each cluster name stands for. A link that is the same keeps its time. */
-export function linkClusters(
+export function bindClusters(
   listings: SourceListing[],
-  present: Map<string, Link>,
+  present: Map<string, ClusterBinding>,
   config: Config,
   now: number,
-): Map<string, Link> {
+): Map<string, ClusterBinding> {
   const resolve = aliasResolver(config);
   const failed = new Set(listings.filter(({ found }) => !found).map(({ source }) => sourceId(source)));
-  const isUnrefuted = ({ source, since }: Link): boolean =>
+  const isUnrefuted = ({ source, since }: ClusterBinding): boolean =>
     failed.has(source) || (source === JOINED && now - since < LISTING_LAG);
-  const known = [...present].flatMap(([name, link]) =>
-    link.connection && isUnrefuted(link) ? [{ name, connection: link.connection, source: link.source }] : [],
+  const known = [...present].flatMap(([name, binding]) =>
+    binding.connection && isUnrefuted(binding)
+      ? [{ name, connection: binding.connection, source: binding.source }]
+      : [],
   );
   const listed = listings.flatMap(({ source, found = [] }) =>
     found.map((one) => ({ ...one, source: sourceId(source) })),
@@ -67,7 +69,9 @@ export function linkClusters(
     ...groupBy(chosen, ({ name }) => name),
   ]);
 
-  return new Map([...claims].map(([name, claimants]) => [name, linkFor(claimants, present.get(name), now)]));
+  return new Map(
+    [...claims].map(([name, claimants]) => [name, bindingFor(claimants, present.get(name), now)]),
+  );
 }
 
 function chosenByDocuments(config: Config, candidates: Candidate[], sources: ClusterSource[]): Candidate[] {
@@ -84,7 +88,11 @@ function chosenByDocuments(config: Config, candidates: Candidate[], sources: Clu
 }
 
 /** Of several claimants, only the one that had the name already may keep it. */
-function linkFor(claimants: Candidate[], present: Link | undefined, now: number): Link {
+function bindingFor(
+  claimants: Candidate[],
+  present: ClusterBinding | undefined,
+  now: number,
+): ClusterBinding {
   const presentId = present?.connection && connectionId(present.connection);
   const winner =
     claimants.length === 1
