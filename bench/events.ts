@@ -1,5 +1,5 @@
+import { chunk } from 'es-toolkit';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { chunks } from '../lib/util/lists.ts';
 import { upsert } from '../test/support/documents.ts';
 import { nodeRequests, proxyFor } from '../test/support/proxy.ts';
 import { freshValue } from './baselines.ts';
@@ -81,9 +81,9 @@ async function settleBurst(d, eventsInMessage) {
       time: new Date(startedAt + round).toISOString(),
     })),
   ).flat();
-  const messages = chunks(all, eventsInMessage).map((some) => ({ body: JSON.stringify(some) }));
+  const messages = chunk(all, eventsInMessage).map((some) => ({ body: JSON.stringify(some) }));
   const time = await seconds(async () => {
-    for (const some of chunks(messages, 1000)) await d.deployment.queues.sendEvents(some);
+    for (const some of chunk(messages, 1000)) await d.deployment.queues.sendEvents(some);
     await until(async () => (await sleep(400), writtenAt(d, from, last).size === names.length));
   });
   await d.pass();

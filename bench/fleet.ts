@@ -1,4 +1,5 @@
 // Many clusters. Their API servers are stand-ins: one server that lists the same 500 synced nodes for each.
+import { chunk } from 'es-toolkit';
 import { BatchWriteItemCommand, DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { readFileSync } from 'node:fs';
 import { createServer } from 'node:https';
@@ -7,21 +8,20 @@ import pMap from 'p-map';
 import { toItem } from '../lib/store/item.ts';
 import { kubeconfigText } from '../lib/clusters/kubeconfig-text.ts';
 import { listenOnLoopback } from '../lib/local/daemon.ts';
-import { chunks } from '../lib/util/lists.ts';
 import { push } from '../lib/operations/control.ts';
 import { cluster, configOf, names } from '../test/support/documents.ts';
 import { startDeployment } from '../test/support/pipeline.ts';
-import { member, pass, wireNode } from '../test/support/planning.ts';
+import { record, pass, wireNode } from '../test/support/planning.ts';
 import { startProxy } from '../test/support/proxy.ts';
 import { rules } from './deployment.ts';
 import { heading, row, seconds, until } from './measure.ts';
 import { machine, nodeNames } from './nodes.ts';
 
-const MEMBERS = nodeNames(500).map((name) => member(machine(name)));
+const RECORDS = nodeNames(500).map((name) => record(machine(name)));
 
 async function startStandIns({ server }) {
-  const items = MEMBERS.map((one) => wireNode(one.machine.name));
-  pass(items, MEMBERS, configOf(...rules('v')));
+  const items = RECORDS.map((one) => wireNode(one.machine.name));
+  pass(items, RECORDS, configOf(...rules('v')));
   const listing = JSON.stringify({ metadata: {}, items }).replaceAll('\\"test\\"', '\\"dev\\"');
   const standIn = createServer(
     { cert: server.ca, key: readFileSync(join(server.folder, 'apiserver.key')) },
@@ -53,7 +53,7 @@ async function sweepFleet(bench, url, size) {
     overrides: { env, tickSeconds: 3600 },
   });
   const items = all.flatMap((name) =>
-    MEMBERS.map(({ key, machine }) => toItem([`members#${name}`, key], { machine, event: 'e', at: 0 }, 1)),
+    RECORDS.map(({ key, machine }) => toItem([`members#${name}`, key], { machine, event: 'e', at: 0 }, 1)),
   );
   const store = (some) =>
     client.send(
@@ -61,7 +61,7 @@ async function sweepFleet(bench, url, size) {
         RequestItems: { nodesync: some.map((Item) => ({ PutRequest: { Item } })) },
       }),
     );
-  await pMap(chunks(items, 25), store, { concurrency: 4 });
+  await pMap(chunk(items, 25), store, { concurrency: 4 });
   await push(
     d.deployment,
     configOf(...all.map((name) => cluster(name, { connection: name })), ...rules('v')),

@@ -5,7 +5,7 @@ import { runInNewContext } from 'node:vm';
 import { toEnvironment } from '../lib/aws/settings.ts';
 import { Rulebook } from '../lib/rules/intent.ts';
 import { configOf, names, rule } from '../test/support/documents.ts';
-import { member } from '../test/support/planning.ts';
+import { record } from '../test/support/planning.ts';
 import { heading, ratios, rounds, row } from './measure.ts';
 
 function fiftyRules() {
@@ -38,7 +38,7 @@ export async function intent(bench) {
   const [collect, config] = [runInNewContext('gc'), fiftyRules()];
   const heap = () => (collect(), process.memoryUsage().heapUsed);
   const machines = names(100_000).map((name, n) =>
-    member({
+    record({
       name,
       rack: `r${n % 200}`,
       zone: `z${n % 3}`,

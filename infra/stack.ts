@@ -1,10 +1,10 @@
+import { uniq } from 'es-toolkit';
 import { Annotations, Fn, RemovalPolicy, Stack, type App } from 'aws-cdk-lib';
 import { SecurityGroup, Subnet, Vpc, type ISubnet } from 'aws-cdk-lib/aws-ec2';
 import { EventBus, type IEventBus } from 'aws-cdk-lib/aws-events';
 import { AccountPrincipal, ArnPrincipal } from 'aws-cdk-lib/aws-iam';
 import { Key, type IKey } from 'aws-cdk-lib/aws-kms';
 import { Topic, type ITopic } from 'aws-cdk-lib/aws-sns';
-import { unique } from '../lib/util/lists.ts';
 import { readContext, type Context } from './context.ts';
 import { Nodesync } from './nodesync.ts';
 import type { Network, NodesyncProps } from './props.ts';
@@ -34,7 +34,7 @@ function propsFrom(stack: Stack, context: Omit<Context, 'stackName'>): NodesyncP
   return {
     ...plain,
     senders: senders?.map((id) => (id.startsWith('arn:') ? new ArnPrincipal(id) : new AccountPrincipal(id))),
-    topics: unique(topics).map(topic),
+    topics: uniq(topics).map(topic),
     eventRules: eventRules?.map((rule, index) => ({ ...rule, eventBus: bus(`Bus${index}`, rule.eventBus) })),
     eventBus: bus('Bus', eventBus),
     network: network && networkFrom(stack, network),
@@ -59,8 +59,8 @@ function networkFrom(
   };
   return {
     vpc: Vpc.fromVpcAttributes(stack, 'Vpc', { vpcId: vpc, availabilityZones: [Fn.select(0, Fn.getAzs())] }),
-    subnets: { subnets: unique(subnets).map(subnet) },
+    subnets: { subnets: uniq(subnets).map(subnet) },
     securityGroups:
-      securityGroups && unique(securityGroups).map((id) => SecurityGroup.fromSecurityGroupId(stack, id, id)),
+      securityGroups && uniq(securityGroups).map((id) => SecurityGroup.fromSecurityGroupId(stack, id, id)),
   };
 }

@@ -4,8 +4,8 @@ import {
   GetQueueAttributesCommand,
   ReceiveMessageCommand,
 } from '@aws-sdk/client-sqs';
+import { chunk } from 'es-toolkit';
 import pMap from 'p-map';
-import { chunks } from '../util/lists.ts';
 import type { Deployment } from './deployment.ts';
 import { decodeMessage, type ReceivedMessage } from './event-message.ts';
 
@@ -66,7 +66,7 @@ export async function settleDeadLetters(
       ? sqs.send(new DeleteMessageBatchCommand(input))
       : sqs.send(new ChangeMessageVisibilityBatchCommand(input)));
   };
-  await pMap(chunks(letters, 10), settle, { concurrency: 8 });
+  await pMap(chunk(letters, 10), settle, { concurrency: 8 });
 }
 
 /** SQS counts approximately. */

@@ -1,26 +1,32 @@
 import { DynamoDBClient, type DynamoDBClientConfig } from '@aws-sdk/client-dynamodb';
 import { SQSClient } from '@aws-sdk/client-sqs';
-import { CLIENT_CONFIG } from './client-config.ts';
 import { ClusterStore } from '../store/cluster-store.ts';
 import { GuardStore } from '../store/guard-store.ts';
 import { HistoryStore } from '../store/history-store.ts';
+import { ImportStore } from '../store/import-store.ts';
 import { InventoryStore } from '../store/inventory-store.ts';
+import type { Items } from '../store/item.ts';
 import { PlacementStore } from '../store/placement-store.ts';
-import { Queues } from './queues.ts';
 import { RuleStore } from '../store/rule-store.ts';
-import type { Settings } from './settings.ts';
 import { SourceStore } from '../store/source-store.ts';
 import { Table } from '../store/table.ts';
+import { systemClock, type Clock } from '../util/clock.ts';
+import { CLIENT_CONFIG } from './client-config.ts';
+import { dynamoDbItems } from './dynamodb.ts';
+import { Queues } from './queues.ts';
+import type { Settings } from './settings.ts';
 
 /** One deployment's table and queues. */
 export interface Deployment {
   settings: Settings;
+  clock: Clock;
   sqs: SQSClient;
   queues: Queues;
   inventory: InventoryStore;
   rules: RuleStore;
   clusters: ClusterStore;
   guard: GuardStore;
+  imports: ImportStore;
   history: HistoryStore;
   placements: PlacementStore;
   sources: SourceStore;
@@ -36,20 +42,24 @@ export function openDeployment(
   settings: Settings,
   { dynamoDbUrl, sqsUrl, ...access }: Access = {},
 ): Deployment {
-  const table = new Table(
-    new DynamoDBClient({ ...CLIENT_CONFIG, ...access, endpoint: dynamoDbUrl }),
-    settings.table,
-  );
+  const dynamoDb = new DynamoDBClient({ ...CLIENT_CONFIG, ...access, endpoint: dynamoDbUrl });
   const sqs = new SQSClient({ ...CLIENT_CONFIG, ...access, endpoint: sqsUrl, useQueueUrlAsEndpoint: false });
+  return deploymentOn(settings, dynamoDbItems(dynamoDb, settings.table), sqs, systemClock);
+}
+
+export function deploymentOn(settings: Settings, items: Items, sqs: SQSClient, clock: Clock): Deployment {
+  const table = new Table(items);
   return {
     settings,
+    clock,
     sqs,
     queues: new Queues(sqs, settings),
-    inventory: new InventoryStore(table),
-    rules: new RuleStore(table),
-    clusters: new ClusterStore(table),
-    guard: new GuardStore(table),
-    history: new HistoryStore(table),
+    inventory: new InventoryStore(table, clock),
+    rules: new RuleStore(table, clock),
+    clusters: new ClusterStore(table, clock),
+    guard: new GuardStore(table, clock),
+    imports: new ImportStore(table, clock),
+    history: new HistoryStore(table, clock),
     placements: new PlacementStore(table),
     sources: new SourceStore(table),
   };

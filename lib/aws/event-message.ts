@@ -30,7 +30,7 @@ export function encodeMessage({ body, ...metadata }: EventMessage): {
   MessageBody: string;
   MessageAttributes: Record<string, MessageAttributeValue>;
 } {
-  // The stamp must fit beside a body of the largest size, and SQS refuses some characters.
+  // The metadata must fit beside a body of the largest size, and SQS refuses some characters.
   const packed =
     body === '' || Buffer.byteLength(body) > PACK_FROM_BYTES || /[^\t\n\r -\ufffd]/.test(body) || undefined;
   const reason = metadata.reason && printable(metadata.reason.slice(0, 2000)).replace(/[\ufffe\uffff]/g, '?');
@@ -42,7 +42,7 @@ export function encodeMessage({ body, ...metadata }: EventMessage): {
   };
 }
 
-/** A stamp that cannot be read is ignored, and the body is taken as it came. */
+/** Metadata that cannot be read is ignored, and the body is taken as it came. */
 export function decodeMessage(
   message: { id: string; body: string; sentAt: number },
   attribute: (name: string) => string | undefined,

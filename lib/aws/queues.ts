@@ -4,12 +4,13 @@ import {
   type SQSClient,
   type SendMessageBatchRequestEntry,
 } from '@aws-sdk/client-sqs';
+import { uniq } from 'es-toolkit';
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pMap from 'p-map';
-import { hashText } from '../util/hash.ts';
-import { chunksByWeight, jsonBytes, unique } from '../util/lists.ts';
 import type { Wake } from '../model/stored/items.ts';
+import { hashText } from '../util/hash.ts';
+import { chunksByWeight, jsonBytes } from '../util/lists.ts';
 import { encodeMessage, type EventMessage } from './event-message.ts';
 import type { Settings } from './settings.ts';
 
@@ -32,8 +33,8 @@ export class Queues {
   }
 
   /** One message group for each cluster means one pass at a time. */
-  wake(clusters: Iterable<string>, hops = 0): Promise<void> {
-    const entries = unique(clusters).map((cluster) => ({
+  wake(clusters: string[], hops = 0): Promise<void> {
+    const entries = uniq(clusters).map((cluster) => ({
       MessageBody: wakeBody(cluster, hops),
       MessageGroupId: /^[!-~]{1,128}$/.test(cluster) ? cluster : hashText(cluster),
       // SQS remembers an id for five minutes, so one made from the content would swallow the next wake-up.

@@ -1,15 +1,14 @@
-import type { SQSBatchResponse } from 'aws-lambda';
+import { SqsFifoPartialProcessorAsync, processPartialResponse } from '@aws-lambda-powertools/batch';
+import type { SQSBatchResponse, SQSEvent, SQSRecord } from 'aws-lambda';
 import * as z from 'zod';
 
 const recordSchema = z.object({
   messageId: z.string(),
-  receiptHandle: z.string(),
   body: z.string(),
-  attributes: z.object({ SentTimestamp: z.coerce.number(), MessageGroupId: z.string().optional() }),
+  attributes: z.object({ SentTimestamp: z.coerce.number() }),
   messageAttributes: z.record(z.string(), z.object({ stringValue: z.string().nullish() })).default({}),
 });
 
-export type SqsRecord = z.infer<typeof recordSchema>;
 export const sqsEventSchema = z.object({ Records: z.array(recordSchema) });
 
 export const failureReport = (ids: Iterable<string>): SQSBatchResponse => ({
@@ -17,17 +16,10 @@ export const failureReport = (ids: Iterable<string>): SQSBatchResponse => ({
 });
 
 /** After a failure, the rest of that message group is reported as failed untried, which keeps its order. */
-export async function inGroupOrder(
-  records: SqsRecord[],
-  succeeds: (record: SqsRecord) => Promise<boolean>,
-): Promise<string[]> {
-  const failedGroups = new Set<string | undefined>();
-  const failed: string[] = [];
-  for (const record of records) {
-    const group = record.attributes.MessageGroupId;
-    if (!failedGroups.has(group) && (await succeeds(record))) continue;
-    failedGroups.add(group);
-    failed.push(record.messageId);
-  }
-  return failed;
+export function inGroupOrder(
+  event: SQSEvent,
+  serve: (record: SQSRecord) => Promise<void>,
+): Promise<SQSBatchResponse> {
+  const options = { skipGroupOnError: true, throwOnFullBatchFailure: false };
+  return processPartialResponse(event, serve, new SqsFifoPartialProcessorAsync(), options);
 }

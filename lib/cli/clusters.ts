@@ -1,29 +1,31 @@
-// From the CLI's options to surveyed clusters.
+// From the CLI's options to the clusters that a command works on.
+import { uniq } from 'es-toolkit';
 import pMap from 'p-map';
 import { KubeconfigFile } from '../clusters/kubeconfig-file.ts';
-import { Rulebook } from '../rules/intent.ts';
 import { absenceFrom, keyIn, type Listing } from '../inventory/listing.ts';
 import { KubeApi } from '../kubernetes/api.ts';
 import { withRoute } from '../kubernetes/endpoint.ts';
 import { ClusterError } from '../kubernetes/errors.ts';
 import { clusterSettings, sourceSettings, type ClusterSettings, type Config } from '../model/api/config.ts';
-import { canonicalJson } from '../util/hash.ts';
-import { unique } from '../util/lists.ts';
 import { sourceOf } from '../model/api/machine.ts';
-import { InputError } from '../util/problem.ts';
 import type { ClusterFault } from '../model/stored/status.ts';
+import { Rulebook } from '../rules/intent.ts';
+import { loadFromFile } from '../sync/load-from-file.ts';
+import type { Loader } from '../sync/sync.ts';
+import { systemClock } from '../util/clock.ts';
+import { canonicalJson } from '../util/hash.ts';
+import { InputError } from '../util/problem.ts';
 import { didYouMean, someOf } from '../util/text.ts';
-import { surveyWithFile, type Survey } from '../sync/load-from-file.ts';
-import { recordsByCluster, readConfig, readListing } from './inputs.ts';
+import { readConfig, readListing, recordsByCluster } from './inputs.ts';
 import type { Options } from './options.ts';
 import { note } from './output/terminal.ts';
 
-export interface Target<Read extends Survey = Survey> {
+export interface Target<Opened extends Loader = Loader> {
   name: string;
-  read: () => Promise<Read>;
+  open: () => Promise<Opened>;
 }
 
-export type LiveTarget = Target<Survey & { api: KubeApi }>;
+export type LiveTarget = Target<Required<Loader>>;
 
 const contextOf = (
   { name, aliases, connection = '' }: ClusterSettings,
@@ -67,7 +69,7 @@ export async function targetsOfFile(
     .filter((one) => contextOf(one, kubeconfig));
   const fallback =
     usual !== undefined && (options.cluster ?? records.size === 0) ? [clusterSettings(config, usual)] : [];
-  const names = unique([
+  const names = uniq([
     ...records.keys(),
     ...(mayDelete ? [...declared, ...fallback] : []).map(({ name }) => name),
   ]).sort();
@@ -78,18 +80,18 @@ export async function targetsOfFile(
 
   const covers = coverageOf(listing, source, prune);
   const targets = names.map((name): LiveTarget => {
-    const share = {
+    const input = {
       rulebook: new Rulebook(config, name),
       records: records.get(name) ?? [],
       covers,
       takeOver,
       approve,
     };
-    let api: KubeApi | undefined;
-    return {
-      name,
-      read: async () => surveyWithFile((api ??= await connect(share.rulebook.cluster, kubeconfig)), share),
+    const open = async (): Promise<Required<Loader>> => {
+      const api = await connect(input.rulebook.cluster, kubeconfig);
+      return { api, load: () => loadFromFile(api, input, systemClock) };
     };
+    return { name, open };
   });
   return { targets, listing };
 }
@@ -109,10 +111,10 @@ function coverageOf(listing: Listing, source: string, prune: boolean): (key: str
 export async function targetsOfDeployment(
   options: Options,
 ): Promise<{ targets: Target[]; unpreviewed: string[] }> {
-  const [{ findDeployment }, { chooseClusters }, { surveyStored }] = await Promise.all([
+  const [{ findDeployment }, { chooseClusters }, { previewOf }] = await Promise.all([
     import('./deployment.ts'),
     import('../operations/control.ts'),
-    import('../sync/load-from-table.ts'),
+    import('../operations/preview.ts'),
   ]);
   const proposed = options.config === undefined ? undefined : await readConfig(options.config);
   const deployment = await findDeployment(options);
@@ -123,11 +125,11 @@ export async function targetsOfDeployment(
   });
   const targets = (await chooseClusters(deployment, options.cluster)).map((entry) => {
     const cluster = clusterSettings(config, entry.name);
-    const open = async (): Promise<KubeApi | undefined> => {
+    const reach = async (): Promise<KubeApi | undefined> => {
       if (!kubeconfig || contextOf(cluster, kubeconfig) === undefined) return undefined;
       return connect(cluster, kubeconfig);
     };
-    return { name: entry.name, read: async () => surveyStored(deployment, entry, proposed, await open()) };
+    return { name: entry.name, open: async () => previewOf(deployment, entry, proposed, await reach()) };
   });
   return { targets, unpreviewed: changedSources(inForce, config) };
 }
@@ -136,7 +138,7 @@ export async function targetsOfDeployment(
 function changedSources(before: Config, after: Config): string[] {
   const reading = (config: Config, name: string): string =>
     canonicalJson({ ...sourceSettings(config, name), priority: 0 });
-  return unique([...before.sources, ...after.sources].map(({ name }) => name))
+  return uniq([...before.sources, ...after.sources].map(({ name }) => name))
     .filter((name) => reading(before, name) !== reading(after, name))
     .map(
       (name) => `Source ${name} changes, which this plan cannot show: it takes effect as records are read`,

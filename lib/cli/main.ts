@@ -14,6 +14,16 @@ function fail(thrown: unknown): never {
   process.exit(EXIT.cannotRun);
 }
 
+let hasLostOutput = false;
+
+/** A reader such as `head` may close the pipe early. Any other lost output fails the command, once it has done its work. */
+function onOutputError({ code, message }: NodeJS.ErrnoException): void {
+  if (code === 'EPIPE' || hasLostOutput) return;
+  hasLostOutput = true;
+  process.once('exit', () => (process.exitCode = EXIT.cannotRun));
+  note(`error: cannot write the output: ${message}`);
+}
+
 function inherit(command: Command, parent: Command): Command {
   command.copyInheritedSettings(parent);
   for (const subcommand of command.commands) inherit(subcommand, command);
@@ -21,8 +31,7 @@ function inherit(command: Command, parent: Command): Command {
 }
 
 process.on('uncaughtException', fail);
-// A reader such as `head` may close the pipe early.
-process.stdout.on('error', () => undefined);
+for (const stream of [process.stdout, process.stderr]) stream.on('error', onOutputError);
 // The AWS SDK is bundled, so its notice about future Node versions does not concern the user.
 process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
 

@@ -1,7 +1,7 @@
 // Options that several commands share, so that each reads the same everywhere.
 import { InvalidArgumentError, Option } from 'commander';
-import { durationSchema, milliseconds } from '../util/duration.ts';
 import { DEFAULT_SOURCE, sourceNameSchema } from '../model/api/machine.ts';
+import { durationSchema, milliseconds } from '../util/duration.ts';
 
 export interface Options {
   config?: string;

@@ -1,5 +1,5 @@
-import { printable, someOf } from '../util/text.ts';
 import { chooseClusters, requestPasses } from '../operations/control.ts';
+import { printable, someOf } from '../util/text.ts';
 import { findDeployment } from './deployment.ts';
 import type { Options } from './options.ts';
 import { print } from './output/terminal.ts';

@@ -1,15 +1,15 @@
 import pMap from 'p-map';
-import { domainsOf } from '../store/placement-store.ts';
 import { VARIABLES } from '../aws/settings.ts';
-import { clusterSettings, type ClusterSettings, type Config } from '../model/api/config.ts';
+import { clusterSettings, namesOf, type ClusterSettings, type Config } from '../model/api/config.ts';
 import type { Machine } from '../model/api/machine.ts';
-import { InputError } from '../util/problem.ts';
+import { requestPasses } from '../operations/control.ts';
 import { placePools, poolsOf, type Placement } from '../placement/placement.ts';
 import type { Observed } from '../placement/pool-advice.ts';
-import { requestPasses } from '../operations/control.ts';
+import { domainsOf } from '../store/placement-store.ts';
+import { InputError } from '../util/problem.ts';
 import { findDeployment } from './deployment.ts';
 import { EXIT } from './exit.ts';
-import { recordsByCluster, readConfig, readListing } from './inputs.ts';
+import { readConfig, readListing, recordsByCluster } from './inputs.ts';
 import type { Options } from './options.ts';
 
 export interface ClusterPlacement {
@@ -37,9 +37,9 @@ async function fromFile(options: Options): Promise<ClusterPlacement[]> {
   const config = await readConfig(options.config);
   const listing = await readListing(options, config);
   if (listing.rejected.length > 0) process.exitCode = EXIT.invalid;
-  const members = recordsByCluster(listing, options.source, config);
+  const records = recordsByCluster(listing, options.source, config);
   return clustersWithDomains(config).map((cluster) => {
-    const machines = (members.get(cluster.name) ?? []).map(({ machine }) => machine);
+    const machines = (records.get(cluster.name) ?? []).map(({ machine }) => machine);
     return {
       config,
       cluster,
@@ -54,18 +54,18 @@ async function fromDeployment(options: Options): Promise<ClusterPlacement[]> {
   const { rules, inventory, placements, clusters } = await findDeployment(options);
   const config = await (options.config === undefined ? rules.current() : readConfig(options.config));
   const read = async (cluster: ClusterSettings): Promise<ClusterPlacement> => {
-    const [members, decisions, { observed = UNOBSERVED }] = await Promise.all([
-      inventory.clusterRecords([cluster.name, ...cluster.aliases]),
-      placements.decisions(cluster.name),
+    const [records, decisions, { observed = UNOBSERVED }] = await Promise.all([
+      inventory.clusterRecords(namesOf(cluster)),
+      placements.domains(cluster.name),
       clusters.report(cluster.name),
     ]);
-    const machines = members.map(({ machine }) => machine);
+    const machines = records.map(({ machine }) => machine);
     return {
       config,
       cluster,
       machines,
       observed,
-      placement: placePools(cluster, poolsOf(config, cluster), machines, domainsOf(decisions)),
+      placement: placePools(cluster, poolsOf(config, cluster), machines, decisions),
     };
   };
   const only = options.cluster && clusterSettings(config, options.cluster).name;
@@ -85,14 +85,14 @@ export async function movePool(
   const others = new Map([...domainsOf(decisions)].filter(([name]) => name !== pool));
   const failureDomain =
     chosen ?? placePools(cluster, poolsOf(config, cluster), machines, others).get(pool)?.failureDomain;
-  if (!failureDomain) throw new InputError(`pool ${pool} lacks members, so name the domain`);
+  if (!failureDomain) throw new InputError(`pool ${pool} lacks records, so name the domain`);
 
   const replaces = decisions.get(pool);
   if (failureDomain === replaces?.value.failureDomain) return failureDomain;
   const decision = {
     failureDomain,
     previous: replaces?.value.failureDomain,
-    at: Date.now(),
+    at: deployment.clock.now(),
     published: false,
   };
   if (!(await deployment.placements.save(cluster.name, pool, decision, replaces)))

@@ -1,8 +1,8 @@
-import { Rulebook, type Intent } from '../rules/intent.ts';
 import type { Listing } from '../inventory/listing.ts';
 import type { Config } from '../model/api/config.ts';
 import type { InventoryRecord } from '../model/api/machine.ts';
-import { placeOf, placePools, poolsOf } from '../placement/placement.ts';
+import { placeOf, placeRecords } from '../placement/placement.ts';
+import { Rulebook, type Intent } from '../rules/intent.ts';
 import { recordsByCluster } from './inputs.ts';
 
 export interface Rendered {
@@ -17,12 +17,7 @@ export function renderListing(listing: Listing, source: string, config: Config):
   const byId = new Map<string, Rendered>();
   for (const [cluster, records] of recordsByCluster(listing, source, config)) {
     const rulebook = new Rulebook(config, cluster);
-    const placement = placePools(
-      rulebook.cluster,
-      poolsOf(config, rulebook.cluster),
-      records.map(({ machine }) => machine),
-      new Map(),
-    );
+    const placement = placeRecords(rulebook, records);
     for (const record of records) {
       const place = placeOf(record.machine, placement);
       byId.set(record.machine.id, {

@@ -1,7 +1,8 @@
+import { uniq } from 'es-toolkit';
 import { clusterSettings, type Config } from '../model/api/config.ts';
-import { groupBy, unique } from '../util/lists.ts';
-import type { ClusterStatus } from '../model/stored/status.ts';
 import type { ClusterEntry, FleetState } from '../model/stored/items.ts';
+import type { ClusterStatus } from '../model/stored/status.ts';
+import { groupBy } from '../util/lists.ts';
 import { someOf } from '../util/text.ts';
 
 export function revisionOf({ pins, revision }: FleetState, cluster: string): number {
@@ -29,7 +30,7 @@ export function withRevision(
   if (skipsWaves) return { ...fleet, revision, pins: [], fallback, movedAt: now };
 
   const waveOf = (name: string): number => clusterSettings(config, name).wave;
-  const names = unique([...clusters, ...config.clusters].map(({ name }) => name));
+  const names = uniq([...clusters, ...config.clusters].map(({ name }) => name));
   const reachable = clusters.filter(({ binding }) => binding).map(({ name }) => name);
   const first = Math.min(...(reachable.length > 0 ? reachable : names).map(waveOf));
   const pins = names
@@ -38,56 +39,70 @@ export function withRevision(
   return { ...fleet, revision, pins, fallback, movedAt: now };
 }
 
+export interface WaveObstacle {
+  waitingFor?: string;
+  /** It will not pass by itself. */
+  isStuck?: boolean;
+}
+
+const stuck = (waitingFor: string): WaveObstacle => ({ waitingFor, isStuck: true });
+
 /** The clusters whose turn has come, or what they are waiting for. */
 export function nextWave(
   fleet: FleetState,
   clusters: ClusterEntry[],
   config: Config,
-): { start: string[]; waitingFor?: string } {
+): WaveObstacle & { start: string[] } {
   if (fleet.pins.length === 0) return { start: [] };
-  if (fleet.paused) return { start: [], waitingFor: 'the fleet is paused' };
+  if (fleet.paused) return { start: [], ...stuck('the fleet is paused') };
   const waveOf = (name: string): number => clusterSettings(config, name).wave;
   const pinned = fleet.pins.map(([name]) => name);
   const started = clusters.filter(({ name, binding }) => binding && !pinned.includes(name));
 
   for (const [wave, inWave] of groupBy(started, ({ name }) => waveOf(name))) {
     const isAway = ({ status, control }: ClusterEntry): boolean =>
-      status.failure !== undefined || control.paused;
+      (status.failure ?? status.error) !== undefined || control.paused;
     const obstacles = inWave.flatMap((cluster) => {
       const isObserved = clusterSettings(config, cluster.name).mode === 'observe';
       // A cluster that went silent after a failure is no reason to go on.
       const obstacle =
         failureOf(cluster.status, fleet.revision) ??
         (isAway(cluster) ? undefined : unsettled(cluster.status, fleet.revision, isObserved));
-      return obstacle ? [`${cluster.name} (${obstacle})`] : [];
+      return obstacle ? [{ ...obstacle, waitingFor: `${cluster.name} (${obstacle.waitingFor ?? ''})` }] : [];
     });
-    if (obstacles.length > 0) return { start: [], waitingFor: someOf(obstacles) };
+    if (obstacles.length > 0) {
+      const waitingFor = someOf(obstacles.map((one) => one.waitingFor));
+      return { start: [], waitingFor, isStuck: obstacles.some(({ isStuck }) => isStuck) };
+    }
     const hasProof = inWave.some(
       (cluster) => !isAway(cluster) || !unsettled(cluster.status, fleet.revision, false),
     );
-    if (!hasProof) return { start: [], waitingFor: `all of wave ${wave} is unreachable or paused` };
+    if (!hasProof) return { start: [], ...stuck(`all of wave ${wave} is unreachable or paused`) };
   }
   const next = Math.min(...pinned.map(waveOf));
   return { start: pinned.filter((name) => waveOf(name) === next) };
 }
 
-function failureOf({ revision, kubelet, hold, counts }: ClusterStatus, wanted: number): string | undefined {
+function failureOf(
+  { revision, kubelet, hold, counts }: ClusterStatus,
+  wanted: number,
+): WaveObstacle | undefined {
   if (revision !== wanted) return undefined;
-  if (kubelet.failed) return 'its kubelet rollout failed';
-  if (hold) return 'a change is held';
-  return counts.failed > 0 ? 'it refused a change' : undefined;
+  if (kubelet.failed) return stuck('its kubelet rollout failed');
+  if (hold) return stuck('a change is held');
+  return counts.failed > 0 ? stuck('it refused a change') : undefined;
 }
 
 function unsettled(
   { revision, unfinished, counts, kubelet }: ClusterStatus,
   wanted: number,
   isObserved: boolean,
-): string | undefined {
-  if (revision !== wanted || unfinished) return 'not synced yet';
+): WaveObstacle | undefined {
+  if (revision !== wanted || unfinished) return { waitingFor: 'not synced yet' };
   if (isObserved) return undefined;
-  if (counts.outOfSync > 0) return 'not synced yet';
-  if (kubelet['left-alone'] && !kubelet.current) return 'no node can try its kubelet configuration';
+  if (counts.outOfSync > 0) return { waitingFor: 'not synced yet' };
+  if (kubelet['left-alone'] && !kubelet.current) return stuck('no node can try its kubelet configuration');
   return (kubelet.waiting ?? kubelet.updating ?? kubelet.draining)
-    ? 'its kubelet rollout is under way'
+    ? { waitingFor: 'its kubelet rollout is under way' }
     : undefined;
 }

@@ -1,7 +1,8 @@
-import { MINUTE } from '../util/duration.ts';
 import type { MachineEvent } from '../model/api/event.ts';
+import { UNASSIGNED } from '../model/api/machine.ts';
+import type { IgnoredEvent, MachineRecord, Order } from '../model/stored/items.ts';
+import { MINUTE } from '../util/duration.ts';
 import { compareText, hashValue } from '../util/hash.ts';
-import type { MachineRecord, Order } from '../model/stored/items.ts';
 
 const MOST_CLOCK_SKEW = 5 * MINUTE;
 
@@ -15,7 +16,8 @@ export interface Arrival {
 
 export type EventResolution =
   | { verdict: 'newer'; record: MachineRecord }
-  | { verdict: 'repeated' | 'superseded' }
+  | { verdict: 'repeated' }
+  | { verdict: 'superseded'; ignored?: IgnoredEvent & { cluster: string } }
   | { verdict: 'refused'; reason: string };
 
 /** NetBox tells two edits apart by microseconds, which a Date drops. */
@@ -71,5 +73,34 @@ export function resolveEvent(
     return { verdict: 'refused', reason };
   }
   if (lead === 0) return { verdict: 'repeated' };
-  return lead > 0 ? { verdict: 'newer', record } : { verdict: 'superseded' };
+  return lead > 0
+    ? { verdict: 'newer', record }
+    : { verdict: 'superseded', ignored: asIgnored(record, present) };
 }
+
+/** An event that was sent later and says something else, yet loses, may show a version or time in the future. */
+function asIgnored(
+  loser: MachineRecord,
+  winner: MachineRecord,
+): (IgnoredEvent & { cluster: string }) | undefined {
+  const machine = winner.machine ?? loser.machine;
+  if (!machine || loser.sentAt <= winner.sentAt || hashValue(loser.machine) === hashValue(winner.machine))
+    return undefined;
+  const { name, cluster = UNASSIGNED } = machine;
+  return {
+    cluster,
+    name,
+    event: loser.event,
+    order: loser.order,
+    lostTo: winner.event,
+    lostToOrder: winner.order,
+  };
+}
+
+export const describeOrder = (order: Order): string =>
+  'version' in order
+    ? `version ${order.version}`
+    : `time ${new Date(order.microseconds / 1000).toISOString()}`;
+
+export const describeIgnored = ({ event, order, lostToOrder }: IgnoredEvent): string =>
+  `event ${event} (${describeOrder(order)}) was ignored, because a record that was sent before it has ${describeOrder(lostToOrder)}; if that is wrong, \`nodesync send --force\` starts the order anew`;

@@ -34,3 +34,10 @@ export function ignoring(...statuses: number[]): (thrown: unknown) => undefined 
     throw thrown;
   };
 }
+
+/** Returns the error of a request that the cluster refuses for good, such as one that RBAC denies. Throws any other. */
+export function asRefusal(thrown: unknown): Error {
+  if (thrown instanceof RequestError || (thrown instanceof ClusterError && thrown.fault === 'forbidden'))
+    return thrown;
+  throw thrown;
+}

@@ -1,6 +1,5 @@
 import * as z from 'zod';
 import { kubeletText } from '../kubelet/revision.ts';
-import { HOUR } from '../util/duration.ts';
 import {
   CONFIG_MAP_KEY,
   CONFIG_MAP_LABEL,
@@ -8,6 +7,7 @@ import {
   configMapName,
   type KubeletFields,
 } from '../model/stored/kubelet-annotations.ts';
+import { HOUR } from '../util/duration.ts';
 import type { KubeApi } from './api.ts';
 import { hasStatus, ignoring } from './errors.ts';
 
@@ -59,12 +59,17 @@ export async function readKubeletConfig(api: KubeApi, revision: string): Promise
 }
 
 /** Another owner may be about to point a node at its newest one, so those get an hour's grace. */
-export async function collectKubeletConfigs(api: KubeApi, inUse: string[], owner: string): Promise<void> {
+export async function collectKubeletConfigs(
+  api: KubeApi,
+  inUse: string[],
+  owner: string,
+  now: number,
+): Promise<void> {
   const keep = new Set(inUse.map(configMapName));
   const schema = configMapSchema.pick({ metadata: true });
   for (const { metadata } of await api.list(CONFIG_MAPS, schema, { labelSelector: CONFIG_MAP_LABEL })) {
     const isOursToDelete =
-      metadata.annotations[PUBLISHER] === owner || Date.now() - Date.parse(metadata.creationTimestamp) > HOUR;
+      metadata.annotations[PUBLISHER] === owner || now - Date.parse(metadata.creationTimestamp) > HOUR;
     if (keep.has(metadata.name) || !isOursToDelete) continue;
     await api
       .request({ method: 'DELETE', path: `${CONFIG_MAPS}/${metadata.name}` }, z.unknown())

@@ -1,12 +1,11 @@
 // What operators ask of a deployment.
-import { setTimeout as sleep } from 'node:timers/promises';
 import pMap from 'p-map';
 import type { Deployment } from '../aws/deployment.ts';
-import { aliasResolver, type Config } from '../model/api/config.ts';
-import { InputError } from '../util/problem.ts';
-import type { ClusterEntry, Control, FleetState } from '../model/stored/items.ts';
-import { didYouMean, quote } from '../util/text.ts';
 import { withRevision } from '../fleet/waves.ts';
+import { aliasResolver, type Config } from '../model/api/config.ts';
+import type { ClusterEntry, Control, FleetState } from '../model/stored/items.ts';
+import { InputError } from '../util/problem.ts';
+import { didYouMean, quote } from '../util/text.ts';
 
 /** The cluster with this name or alias, or without one, every cluster. */
 export async function chooseClusters(
@@ -32,33 +31,36 @@ export async function requestPasses(
   names: string[],
   change?: (control: Control) => Partial<Control>,
 ): Promise<Map<string, number>> {
-  const requests = await pMap(names, async (name) => [name, await clusters.request(name, change)] as const, {
-    concurrency: 16,
-  });
-  await queues.wake(names);
-  return new Map(requests);
+  const requests = new Map<string, number>();
+  const request = async (name: string): Promise<unknown> =>
+    requests.set(name, await clusters.request(name, change));
+  // One cluster's unreadable control must not keep a pause from the others.
+  await pMap(names, request, { concurrency: 16, stopOnError: false }).finally(() =>
+    queues.wake([...requests.keys()]),
+  );
+  return requests;
 }
 
 /** Waits until each cluster has answered its request, with a pass or a failure. Returns those that have not. */
 export async function awaitPasses(
-  { clusters }: Deployment,
+  { clusters, clock }: Deployment,
   requests: Map<string, number>,
   { timeout, onProgress }: { timeout: number; onProgress?: (done: number, total: number) => void },
 ): Promise<string[]> {
-  const giveUpAt = Date.now() + timeout;
+  const giveUpAt = clock.now() + timeout;
   for (let pause = 50; ; pause = Math.min(pause * 1.5, 1000)) {
-    await sleep(pause);
+    await clock.sleep(pause);
     const open = (await clusters.all()).filter(
-      ({ name, status }) => (status.failure ?? status).answered < (requests.get(name) ?? 0),
+      ({ name, status }) => (status.error ?? status.failure ?? status).answered < (requests.get(name) ?? 0),
     );
     onProgress?.(requests.size - open.length, requests.size);
-    if (open.length === 0 || Date.now() > giveUpAt) return open.map(({ name }) => name);
+    if (open.length === 0 || clock.now() > giveUpAt) return open.map(({ name }) => name);
   }
 }
 
 /** Puts a configuration, or an earlier revision, in force. Returns the fleet's state before and after. */
 export async function push(
-  { rules, clusters, queues }: Deployment,
+  { rules, clusters, queues, clock }: Deployment,
   what: Config | number,
   skipsWaves: boolean,
 ): Promise<[FleetState, FleetState]> {
@@ -67,7 +69,7 @@ export async function push(
   let before = await rules.fleet();
   const after = await rules.updateFleet((fleet) => {
     before = fleet;
-    return withRevision(fleet, known, { revision, config, skipsWaves, now: Date.now() });
+    return withRevision(fleet, known, { revision, config, skipsWaves, now: clock.now() });
   });
   const pinned = new Set(after?.pins.map(([name]) => name));
   await queues.wake(known.map(({ name }) => name).filter((name) => !pinned.has(name)));

@@ -1,17 +1,32 @@
 // A deployment's state, in the shape that `nodesync status -o json` prints.
+import { partition } from 'es-toolkit';
 import pMap from 'p-map';
 import { countDeadLetters } from '../aws/dead-letters.ts';
 import type { Deployment } from '../aws/deployment.ts';
-import { clusterSettings, type Config } from '../model/api/config.ts';
-import { connectionId } from '../model/api/connection.ts';
-import { isoTime } from '../util/duration.ts';
 import { isStale } from '../fleet/source-state.ts';
+import { describeIgnored } from '../inventory/order.ts';
+import { clusterSettings, namesOf, type ClusterSettings, type Config } from '../model/api/config.ts';
+import { connectionId } from '../model/api/connection.ts';
 import { isPulled } from '../model/api/source.ts';
-import type { Attention, ClusterStatus, Condition, Counts, Hold, Violation } from '../model/stored/status.ts';
-import type { ClusterEntry, FleetState } from '../model/stored/items.ts';
+import type { ClusterEntry, FleetState, IgnoredEvent, Import } from '../model/stored/items.ts';
+import {
+  clusterReportSchema,
+  type Attention,
+  type ClusterReport,
+  type ClusterStatus,
+  type Condition,
+  type Counts,
+  type Hold,
+  type Violation,
+} from '../model/stored/status.ts';
+import { awaitedUntil } from '../plan/guard/imports.ts';
+import { passConditions } from '../plan/report/conditions.ts';
+import type { PendingChange } from '../store/inventory-store.ts';
+import { UnreadableItemError } from '../store/item.ts';
+import { isoTime } from '../util/duration.ts';
 import { chooseClusters } from './control.ts';
 
-type Dated<T> = Omit<T, 'since'> & { since: string };
+type WithIsoTime<T> = Omit<T, 'since'> & { since: string };
 
 export interface ClusterView extends Counts {
   name: string;
@@ -37,8 +52,8 @@ export interface ClusterView extends Counts {
   };
   lastSweep: string | null;
   credentialsExpire: string | null;
-  hold: Dated<Hold> | null;
-  conditions: Dated<Condition>[];
+  hold: WithIsoTime<Hold> | null;
+  conditions: WithIsoTime<Condition>[];
   violations: Violation[];
   attention: Attention[];
   attentionOmitted: number;
@@ -50,6 +65,10 @@ export interface FleetView {
   lastTick: string | null;
   /** Why the next wave has not started. */
   nextWaveWaitsFor: string | null;
+  /** That will not pass by itself. */
+  nextWaveIsStuck: boolean;
+  /** Changes to the inventory of which only some messages have arrived. */
+  imports: { source: string; openedAt: string; parts: number; received: number; awaitedUntil: string }[];
   /** Messages in the dead-letter queue. */
   setAside: number;
   clusterSourceErrors: string[];
@@ -64,14 +83,21 @@ export interface FleetView {
   clusters: ClusterView[];
 }
 
+const MOST_IGNORED_SHOWN = 100;
+
 const timeOrNull = (time: number | undefined): string | null => (time === undefined ? null : isoTime(time));
-const dated = <T extends { since: number }>(item: T): Dated<T> => ({ ...item, since: isoTime(item.since) });
+const dated = <T extends { since: number }>(item: T): WithIsoTime<T> => ({
+  ...item,
+  since: isoTime(item.since),
+});
 
 export async function fleetStatus(deployment: Deployment, only: string | undefined): Promise<FleetView> {
-  const [fleet, tick, entries] = await Promise.all([
+  const now = deployment.clock.now();
+  const [fleet, tick, entries, imports] = await Promise.all([
     deployment.rules.fleet(),
     deployment.clusters.lastTick(),
     chooseClusters(deployment, only),
+    deployment.imports.openAt(now),
   ]);
   const config = await deployment.rules.config(fleet.revision);
   const sources = await pMap(
@@ -82,7 +108,7 @@ export async function fleetStatus(deployment: Deployment, only: string | undefin
       return {
         name,
         lastRead: timeOrNull(readAt),
-        stale: isStale(spec, state, Date.now()),
+        stale: isStale(spec, state, now),
         machines,
         error,
         rejected,
@@ -94,6 +120,8 @@ export async function fleetStatus(deployment: Deployment, only: string | undefin
     paused: fleet.paused,
     lastTick: timeOrNull(tick?.at),
     nextWaveWaitsFor: fleet.pins.length > 0 ? (tick?.waitingFor ?? 'the next tick') : null,
+    nextWaveIsStuck: fleet.pins.length > 0 && tick?.isStuck === true,
+    imports: [...imports.values()].filter((one) => awaitedUntil(one) > now).map(importView),
     setAside: await countDeadLetters(deployment),
     clusterSourceErrors: tick?.errors ?? [],
     sources,
@@ -103,14 +131,72 @@ export async function fleetStatus(deployment: Deployment, only: string | undefin
   };
 }
 
+const importView = (one: Import): FleetView['imports'][number] => ({
+  source: one.source,
+  openedAt: isoTime(one.openedAt),
+  parts: one.parts,
+  received: BigInt(`0x${one.received ?? 0}`)
+    .toString(2)
+    .replaceAll('0', '').length,
+  awaitedUntil: isoTime(awaitedUntil(one)),
+});
+
+interface Details {
+  report: ClusterReport;
+  pending: PendingChange[];
+  ignored: Map<string, IgnoredEvent>;
+  /** Why they could not be read. */
+  error?: ClusterStatus['error'];
+}
+
+async function readDetails(
+  { clusters, inventory, clock }: Deployment,
+  cluster: ClusterSettings,
+): Promise<Details> {
+  try {
+    const [report, pending, ignored] = await Promise.all([
+      clusters.report(cluster.name),
+      inventory.pending(namesOf(cluster)),
+      inventory.ignored(namesOf(cluster)),
+    ]);
+    return { report, pending, ignored };
+  } catch (thrown) {
+    if (!(thrown instanceof UnreadableItemError)) throw thrown;
+    const error = { message: thrown.message, since: clock.now(), answered: 0 };
+    return { report: clusterReportSchema.parse({}), pending: [], ignored: new Map(), error };
+  }
+}
+
+const asAttention = (ignored: IgnoredEvent): Attention => ({
+  node: ignored.name,
+  severity: 'warning',
+  code: 'event-ignored',
+  message: describeIgnored(ignored),
+});
+
 async function clusterView(
-  { clusters, inventory }: Deployment,
-  { name, status, control, binding }: ClusterEntry,
+  deployment: Deployment,
+  entry: ClusterEntry,
   fleet: FleetState,
   config: Config,
 ): Promise<ClusterView> {
-  const { mode, wave, aliases } = clusterSettings(config, name);
-  const [report, marks] = await Promise.all([clusters.report(name), inventory.pending([name, ...aliases])]);
+  const { name, status, control, binding } = entry;
+  const settings = clusterSettings(config, name);
+  const { mode, wave } = settings;
+  const {
+    report,
+    pending,
+    ignored,
+    error = status.error,
+  } = await readDetails(deployment, { ...settings, name });
+  const eventTimes = pending.map(({ sentAt }) => sentAt);
+  const failing = passConditions(
+    { ...entry, status: { ...status, error } },
+    fleet,
+    eventTimes,
+    deployment.clock.now(),
+  );
+  const [errors, others] = partition(report.attention, ({ severity }) => severity === 'error');
   const { current = 0, failed = 0, unchanged, ...toCome } = status.kubelet;
   return {
     name,
@@ -122,7 +208,7 @@ async function clusterView(
     wave,
     revision: status.revision ?? null,
     ...status.counts,
-    pending: marks.length,
+    pending: pending.length,
     kubelet: {
       upToDate: current,
       needsRollout: Object.values(toCome).reduce((a, b) => a + b, 0),
@@ -135,9 +221,12 @@ async function clusterView(
     lastSweep: timeOrNull(status.sweptAt),
     credentialsExpire: timeOrNull(status.credentialsExpireAt),
     hold: status.hold ? dated(status.hold) : null,
-    conditions: status.conditions.map(dated),
+    conditions: [...failing, ...status.conditions].map(dated),
     violations: report.violations,
-    attention: report.attention,
-    attentionOmitted: report.attentionOmitted,
+    attention: [...errors, ...[...ignored.values()].slice(0, MOST_IGNORED_SHOWN).map(asAttention), ...others],
+    attentionOmitted: report.attentionOmitted + Math.max(0, ignored.size - MOST_IGNORED_SHOWN),
   };
 }
+
+export const isPassFailing = ({ conditions }: Pick<ClusterView, 'conditions'>): boolean =>
+  conditions.some(({ type }) => type === 'PassFailing');

@@ -8,15 +8,15 @@ import {
   storeKubeconfig,
   type EksAccess,
 } from '../clusters/registration.ts';
+import { JOINED } from '../fleet/bindings.ts';
 import { KubeApi } from '../kubernetes/api.ts';
 import type { Endpoint } from '../kubernetes/endpoint.ts';
 import { controllerManifests } from '../kubernetes/manifests/controller.ts';
 import { admissionManifests, namespaceManifest, type Manifest } from '../kubernetes/manifests/index.ts';
 import { applyManifest, controllerToken, deleteManifest } from '../kubernetes/objects.ts';
 import { directConnection, parseEksArn, secretPrefix, type Connection } from '../model/api/connection.ts';
-import { InputError } from '../util/problem.ts';
 import type { ClusterEntry } from '../model/stored/items.ts';
-import { JOINED } from '../fleet/bindings.ts';
+import { InputError } from '../util/problem.ts';
 import { requestPasses } from './control.ts';
 
 export interface Step {
@@ -70,7 +70,12 @@ export function joinSteps(
     run: () => applyManifest(api, manifest),
   }));
   const binding = (connection: Connection): Promise<void> =>
-    deployment.clusters.saveBinding(name, { connection, rivals: [], source: JOINED, since: Date.now() });
+    deployment.clusters.saveBinding(name, {
+      connection,
+      rivals: [],
+      source: JOINED,
+      since: deployment.clock.now(),
+    });
 
   const connection =
     eksArn === undefined ? undefined : directConnection(eksArn, deployment.settings.clusterSources);

@@ -1,17 +1,18 @@
 import pMap from 'p-map';
-import type { Rulebook } from '../rules/intent.ts';
 import type { KubeApi } from '../kubernetes/api.ts';
 import { ignoring } from '../kubernetes/errors.ts';
 import { listNodes, patchNode } from '../kubernetes/nodes.ts';
 import type { Node } from '../model/k8s/node.ts';
 import { CLI_OWNER } from '../model/stored/ownership.ts';
-import { InputError } from '../util/problem.ts';
-import { didYouMean, quote } from '../util/text.ts';
-import { skipReason } from '../plan/match/assign.ts';
 import type { Assignment } from '../plan/diff/node.ts';
 import { disownPatch } from '../plan/diff/patch.ts';
+import { skipReason } from '../plan/match/assign.ts';
+import type { Snapshot } from '../plan/snapshot.ts';
+import type { Rulebook } from '../rules/intent.ts';
+import { loadFromFile } from '../sync/load-from-file.ts';
+import { InputError } from '../util/problem.ts';
+import { didYouMean, quote } from '../util/text.ts';
 import { applyToCluster, type Applied, type ApplyOptions } from './apply.ts';
-import { surveyWithFile, type Survey } from '../sync/load-from-file.ts';
 
 export interface ReleaseRequest {
   /** Absent for every node. */
@@ -44,18 +45,19 @@ function assignmentsFor(
 export function release(
   api: KubeApi,
   request: ReleaseRequest,
-  onProgress: ApplyOptions['onProgress'],
+  options: Omit<ApplyOptions, 'wait'>,
 ): Promise<Applied> {
-  const read = async (): Promise<Survey & { api: KubeApi }> => {
-    const survey = await surveyWithFile(api, { ...request, records: [], covers: () => false, approve: true });
-    const nodes = assignmentsFor(
-      survey.assigned.nodes.map(({ node }) => node),
-      request,
-      api.cluster,
-    );
-    return { ...survey, assigned: { nodes, awaited: [] }, context: { ...survey.context, readOnly: false } };
+  const load = async (): Promise<Snapshot> => {
+    const input = { ...request, records: [], covers: () => false, approve: true };
+    const snapshot = await loadFromFile(api, input, options.clock);
+    const assigned = assignmentsFor(snapshot.nodes, request, api.cluster);
+    return {
+      ...snapshot,
+      assignments: new Map(assigned.map(({ node, assignment }) => [node.uid, assignment])),
+      context: { ...snapshot.context, readOnly: false },
+    };
   };
-  return applyToCluster(read, { wait: true, onProgress });
+  return applyToCluster({ load, api }, { ...options, wait: true });
 }
 
 export async function disown(

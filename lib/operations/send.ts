@@ -1,10 +1,13 @@
+import { sumBy, uniq } from 'es-toolkit';
 import type { Deployment } from '../aws/deployment.ts';
-import { clusterOf } from '../store/inventory-store.ts';
+import type { EventMessage } from '../aws/event-message.ts';
 import type { Listing } from '../inventory/listing.ts';
 import { machineIdOf, type MachineEvent } from '../model/api/event.ts';
-import { chunksByWeight, groupBy, jsonBytes, unique } from '../util/lists.ts';
 import type { MachineRecord } from '../model/stored/items.ts';
+import { clusterOf } from '../store/inventory-store.ts';
+import { chunksByWeight, groupBy, jsonBytes } from '../util/lists.ts';
 
+const MESSAGES_AT_ONCE = 50;
 const MESSAGE = { items: 100, bytes: 200_000 };
 
 type Common = Pick<MachineEvent, 'source' | 'time' | 'force'>;
@@ -31,31 +34,40 @@ export const liveIds = (records: Map<string, MachineRecord>): string[] =>
 /**
  * Sends one source's events as one import, so that the guard sees the change whole.
  * Forced events count as sent at `forcedAt`, so that whatever came after it stands.
+ * Returns how many were sent, which is fewer than all if the signal came first.
  */
 export async function sendImport(
-  { guard, queues }: Deployment,
+  { imports, queues }: Deployment,
   events: MachineEvent[],
   records: Map<string, MachineRecord>,
-  forcedAt?: number,
-): Promise<void> {
+  { forcedAt, signal }: { forcedAt?: number; signal?: AbortSignal } = {},
+): Promise<number> {
   const parts = [...groupBy(events, ({ force }) => String(force)).values()].flatMap((some) =>
     chunksByWeight(some, jsonBytes, MESSAGE),
   );
-  const clusters = unique(
+  const clusters = uniq(
     events.flatMap((event) => [
       ...clusterOf(records.get(machineIdOf(event))),
       ...clusterOf('machine' in event ? event : undefined),
     ]),
   );
   const id =
-    events[0] && events.length > 1
-      ? await guard.openImport(events[0].source, parts.length, clusters)
+    events[0] && events.length > 1 && !signal?.aborted
+      ? await imports.open(events[0].source, parts.length, clusters)
       : undefined;
-  await queues.sendEvents(
-    parts.map((part, index) => ({
-      body: JSON.stringify(part),
-      part: id ? [id, String(index)] : undefined,
-      sentAt: part[0]?.force ? forcedAt : undefined,
-    })),
-  );
+  const messages = parts.map((part, index): EventMessage => ({
+    body: JSON.stringify(part),
+    part: id ? [id, String(index)] : undefined,
+    sentAt: part[0]?.force ? forcedAt : undefined,
+  }));
+  let sent = 0;
+  try {
+    for (; sent < messages.length && !signal?.aborted; sent += MESSAGES_AT_ONCE)
+      await queues.sendEvents(messages.slice(sent, sent + MESSAGES_AT_ONCE));
+  } finally {
+    // The guard must not wait for parts that will never come.
+    const unsent = messages.slice(sent).map(({ part }) => part?.[1] ?? '');
+    if (id && unsent.length > 0) await queues.wake(await imports.finish(id, unsent));
+  }
+  return sumBy(parts.slice(0, sent), (part) => part.length);
 }

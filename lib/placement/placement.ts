@@ -1,8 +1,8 @@
-import type { PoolPlace } from '../rules/intent.ts';
 import type { ClusterSettings, Config, Pool } from '../model/api/config.ts';
+import type { InventoryRecord, Machine } from '../model/api/machine.ts';
+import { Rulebook, type PoolPlace } from '../rules/intent.ts';
 import { compareText } from '../util/hash.ts';
 import { addTo } from '../util/lists.ts';
-import type { Machine } from '../model/api/machine.ts';
 
 export interface PlacedPool {
   cluster: string;
@@ -52,6 +52,20 @@ export function placePools(
     load.add(pool);
   }
   return new Map(placed.map((pool) => [pool.name, pool]));
+}
+
+/** Places the pools of a rulebook's cluster for these inventory records. */
+export function placeRecords(
+  { config, cluster }: Pick<Rulebook, 'config' | 'cluster'>,
+  records: InventoryRecord[],
+  decided: ReadonlyMap<string, string> = new Map(),
+): Placement {
+  return placePools(
+    cluster,
+    poolsOf(config, cluster),
+    records.map(({ machine }) => machine),
+    decided,
+  );
 }
 
 function asItStands(

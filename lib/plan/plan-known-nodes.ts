@@ -1,51 +1,35 @@
-import type { InventoryRecord } from '../model/api/machine.ts';
-import type { Node } from '../model/k8s/node.ts';
-import { assign, type Scope } from './match/assign.ts';
-import { machineKeyOf, weigh, type ClusterPlan, type GuardState } from './plan-cluster.ts';
+// The fast path: plans the nodes of a few events without the rest of the cluster.
+// For each node it gives what the plan of the whole cluster would, or leaves the node out.
+import { planNode, revise } from './diff/node.ts';
+import { NOTHING_GUARDED, evaluateGuard } from './guard/guard.ts';
+import { assign } from './match/assign.ts';
+import { couldMatch } from './match/match.ts';
 import { fastPathKey } from './match/node-index.ts';
-import type { Proposal } from './guard/limits.ts';
-import { planNode, type NodePlan, type PlanContext } from './diff/node.ts';
+import { NO_ROLLOUT } from './rollout/rollout.ts';
+import type { ClusterPlan, Draft, PartialView, Snapshot } from './snapshot.ts';
 
-export interface Amendment {
-  plans: NodePlan[];
-  /** Must be counted before it is written. */
-  admitted: Proposal[];
-}
-
-/** What has changed since a plan was made. */
-export interface News {
-  /** The newer records. A machine that has left has none. */
-  records: (InventoryRecord | undefined)[];
-  /** All of the cluster's, by name. */
-  nodes: ReadonlyMap<string, Node>;
-  guard: GuardState;
-}
-
-/** New plans for a few machines. Undefined if their records could alter anything else in the cluster's plan. */
-export function amend(
-  plan: ClusterPlan,
-  { records, nodes, guard }: News,
-  scope: Scope,
-  context: PlanContext,
-): Amendment | undefined {
-  const planOf = new Map(plan.nodes.map((one) => [machineKeyOf(one), one]));
-  const cautious = records.flatMap((record) => {
-    const before = record && planOf.get(record.key);
-    const node = before && nodes.get(before.node.name);
-    if (!node || before.decision.pointer !== undefined) return [];
-    const after = planNode(node, { assignment: assign(node, record, scope), mayDisrupt: false }, context);
-    const conclusion = fastPathKey(before, context);
-    return conclusion && conclusion === fastPathKey(after, context) ? [after] : [];
+/** Keeps the machines whose change cannot alter a match, a placement, the rollout or the status. */
+export function draftKnownNodes(snapshot: Snapshot, { index }: PartialView): Draft {
+  const { context } = snapshot;
+  const byName = new Map(snapshot.nodes.map((node) => [node.name, node]));
+  const nodes = snapshot.records.flatMap((record) => {
+    const [name = '', key] = index.get(record.key) ?? [];
+    const node = byName.get(name);
+    if (!node || !couldMatch(record.machine, node) || (node.ownership?.machine ?? record.key) !== record.key)
+      return [];
+    const plan = planNode(node, { assignment: assign(node, record, context) }, context);
+    return fastPathKey(plan, context) === key ? [plan] : [];
   });
-  if (cautious.length < records.length) return undefined;
+  return { snapshot, nodes, awaited: [] };
+}
 
-  const verdict = weigh(cautious, [...nodes.values()], guard, context);
-  if ([plan.guard, verdict].some(({ held, deferred }) => held.length + deferred.length > 0)) return undefined;
-  const cleared = new Set([...verdict.admitted, ...verdict.approved].map(({ node }) => node));
-  return {
-    plans: cautious.map(({ node, decision }) =>
-      planNode(node, { ...decision, mayDisrupt: cleared.has(node.name) }, context),
-    ),
-    admitted: verdict.admitted,
-  };
+/** Lets disruptive changes through only if the guard passes them all. Holding is for the whole cluster's plan. */
+export function planKnownNodes(draft: Draft, { changed, holders, holds }: PartialView): ClusterPlan {
+  const isJudgeable = holders && holds.length === 0 && draft.nodes.length === changed.length;
+  const judged = isJudgeable ? evaluateGuard(draft, holders) : NOTHING_GUARDED;
+  const guard = judged.held.length + judged.deferred.length === 0 ? judged : NOTHING_GUARDED;
+  const nodes = draft.nodes
+    .map((plan) => revise(plan, guard.decisions.get(plan.node.name), draft.snapshot.context))
+    .filter(({ withheld }) => withheld.length === 0);
+  return { ...draft, nodes, guard, rollout: NO_ROLLOUT, configMaps: [], drains: [] };
 }

@@ -18,7 +18,7 @@ export function setUpFunction(env: NodeJS.ProcessEnv): FunctionSetup {
   const deployment = openDeployment(readSettings(env));
   const telemetry = new Telemetry(deployment.settings.name);
   const deadline = (context: Context): number =>
-    Date.now() + Math.floor(context.getRemainingTimeInMillis() * WORKING_SHARE);
+    deployment.clock.now() + Math.floor(context.getRemainingTimeInMillis() * WORKING_SHARE);
   return {
     deployment,
     telemetry,

@@ -2,8 +2,8 @@ import type { Deployment } from '../aws/deployment.ts';
 import { readSecret } from '../aws/secrets.ts';
 import type { Telemetry } from '../aws/telemetry.ts';
 import { hasValidSignature, type WebhookResult } from '../inventory/webhook.ts';
-import { MINUTE } from '../util/duration.ts';
 import { sourceNameSchema } from '../model/api/machine.ts';
+import { MINUTE } from '../util/duration.ts';
 import { readWebhook } from './ingest/interpret.ts';
 
 export interface WebhookCall {
@@ -65,8 +65,8 @@ export class WebhookReceiver {
 
   async #readSecret(): Promise<string> {
     const id = this.#deployment.settings.webhookSecret;
-    if (id && this.#secret.until < Date.now())
-      this.#secret = { value: (await readSecret(id)).trim(), until: Date.now() + MINUTE };
+    if (id && this.#secret.until < this.#deployment.clock.now())
+      this.#secret = { value: (await readSecret(id)).trim(), until: this.#deployment.clock.now() + MINUTE };
     return this.#secret.value;
   }
 }

@@ -1,32 +1,43 @@
+import { uniq } from 'es-toolkit';
+import { isDeepStrictEqual } from 'node:util';
 import pMap from 'p-map';
 import * as z from 'zod';
-import { hashText } from '../util/hash.ts';
-import { groupBy, unique } from '../util/lists.ts';
-import { checkResultSchema, reportSchema, statusSchema } from '../model/stored/status.ts';
-import type { CheckResult, ClusterReport, ClusterStatus } from '../model/stored/status.ts';
 import {
-  controlSchema,
   bindingSchema,
+  controlSchema,
   nodeIndexSchema,
   tickSchema,
+  type ClusterBinding,
   type ClusterEntry,
   type Control,
-  type ClusterBinding,
 } from '../model/stored/items.ts';
+import {
+  checkResultSchema,
+  clusterReportSchema,
+  statusSchema,
+  type CheckResult,
+  type ClusterReport,
+  type ClusterStatus,
+} from '../model/stored/status.ts';
 import type { NodeIndex } from '../plan/match/node-index.ts';
+import type { Clock } from '../util/clock.ts';
+import { hashText } from '../util/hash.ts';
+import { groupBy } from '../util/lists.ts';
 import type { Key } from './item.ts';
 import type { Table } from './table.ts';
 
 type Tick = z.infer<typeof tickSchema>;
 
-/** An event reads one part of its cluster's matches, and a full pass rewrites only the parts that changed. */
-const matchPart = (machineKey: string): string => hashText(machineKey, 1);
+/** An event reads one part of its cluster's node index, and a full pass rewrites only the parts that changed. */
+const indexPart = (machineKey: string): string => hashText(machineKey, 1);
 
 export class ClusterStore {
   readonly #table: Table;
+  readonly #clock: Clock;
 
-  constructor(table: Table) {
+  constructor(table: Table, clock: Clock) {
     this.#table = table;
+    this.#clock = clock;
   }
 
   async get(name: string): Promise<ClusterEntry> {
@@ -43,31 +54,61 @@ export class ClusterStore {
     };
   }
 
-  /** Every cluster that was found, or has had an event. */
+  /** Every cluster that was found, or has had an event. An unreadable item affects only its own cluster. */
   async all(): Promise<ClusterEntry[]> {
-    const byName = async <T>(pk: string, schema: z.ZodType<T>): Promise<Map<string, T>> =>
-      new Map((await this.#table.query(pk, schema)).map(({ key, value }) => [key[1], value]));
+    const unreadable = new Map<string, string>();
+    const byName = async <T>(pk: string, schema: z.ZodType<T>): Promise<Map<string, T>> => {
+      const items = await this.#table.query(pk, schema, {
+        onUnreadable: ([, name], { message }) => unreadable.set(name, message),
+      });
+      return new Map(items.map(({ key, value }) => [key[1], value]));
+    };
     const [statuses, controls, bindings] = await Promise.all([
       byName('status', statusSchema),
       byName('control', controlSchema),
       byName('links', bindingSchema),
     ]);
-    return unique([...bindings.keys(), ...statuses.keys()])
+    return uniq([...bindings.keys(), ...statuses.keys(), ...unreadable.keys()])
       .sort()
-      .map((name) => ({
-        name,
-        status: statuses.get(name) ?? statusSchema.parse({}),
-        control: controls.get(name) ?? controlSchema.parse({}),
-        binding: bindings.get(name),
-      }));
+      .map((name): ClusterEntry => {
+        const status = statuses.get(name) ?? statusSchema.parse({});
+        const entry = {
+          name,
+          status,
+          control: controls.get(name) ?? controlSchema.parse({}),
+          binding: bindings.get(name),
+        };
+        const message = unreadable.get(name);
+        if (message === undefined) return entry;
+        const error = {
+          message,
+          since: status.sweptAt ?? this.#clock.now(),
+          answered: entry.control.requests,
+        };
+        return { ...entry, status: { ...status, error }, isUnreadable: true };
+      });
   }
 
   async saveStatus(name: string, status: ClusterStatus | undefined): Promise<void> {
     await (status ? this.#table.put(['status', name], status) : this.#table.delete(['status', name]));
   }
 
-  async saveBinding(name: string, binding: ClusterBinding | undefined): Promise<void> {
-    await (binding ? this.#table.put(['links', name], binding) : this.#table.delete(['links', name]));
+  /** With `basedOn`, a binding that has changed since that was read stays, since its writer knew better. */
+  async saveBinding(
+    name: string,
+    binding: ClusterBinding | undefined,
+    basedOn?: { read?: ClusterBinding },
+  ): Promise<void> {
+    const key: Key = ['links', name];
+    await this.#table.contend(key, async () => {
+      const stored = await this.#table.get(key, bindingSchema);
+      const isOvertaken = basedOn && !isDeepStrictEqual(stored?.value, basedOn.read);
+      const write = (): Promise<boolean> =>
+        binding
+          ? this.#table.replace(key, binding, stored)
+          : this.#table.delete(key, { seq: stored?.seq ?? 0 });
+      return (isOvertaken || (await write())) && { result: undefined };
+    });
   }
 
   /** Asks for a full pass, with any change to the control. Returns the request's number. */
@@ -80,7 +121,7 @@ export class ClusterStore {
   }
 
   report(name: string): Promise<ClusterReport> {
-    return this.#table.read([`cluster#${name}`, 'report'], reportSchema);
+    return this.#table.read([`cluster#${name}`, 'report'], clusterReportSchema);
   }
 
   async saveReport(name: string, report: ClusterReport): Promise<void> {
@@ -95,11 +136,11 @@ export class ClusterStore {
     await this.#table.put([`cluster#${name}`, 'check'], result);
   }
 
-  async matches(name: string, machineKeys?: string[]): Promise<NodeIndex> {
+  async index(name: string, machineKeys?: string[]): Promise<NodeIndex> {
     const pk = `matches#${name}`;
     const parts = machineKeys
       ? await this.#table.getMany(
-          unique(machineKeys.map(matchPart)).map((part): Key => [pk, part]),
+          uniq(machineKeys.map(indexPart)).map((part): Key => [pk, part]),
           nodeIndexSchema,
         )
       : await this.#table.query(pk, nodeIndexSchema);
@@ -108,10 +149,18 @@ export class ClusterStore {
 
   async saveIndex(name: string, before: NodeIndex, after: NodeIndex): Promise<void> {
     const differs = (key: string): boolean => before.get(key)?.join() !== after.get(key)?.join();
-    const changed = unique([...before.keys(), ...after.keys()].filter(differs).map(matchPart));
+    const changed = uniq([...before.keys(), ...after.keys()].filter(differs).map(indexPart));
     if (changed.length === 0) return;
-    const parts = groupBy(after, ([key]) => matchPart(key));
+    const parts = groupBy(after, ([key]) => indexPart(key));
     await pMap(changed, (part) => this.#table.put([`matches#${name}`, part], parts.get(part) ?? []));
+  }
+
+  /** Copies what a cluster knew under an earlier name, besides its status and its control. */
+  async inherit(name: string, earlier: string): Promise<void> {
+    for (const partition of ['cluster', 'matches']) {
+      for (const { key, seq, value } of await this.#table.query(`${partition}#${earlier}`, z.unknown()))
+        await this.#table.put([`${partition}#${name}`, key[1]], value, { seq });
+    }
   }
 
   /** Records the name of the cluster with this identity, unless `yields` says that an earlier name keeps it. */
@@ -124,8 +173,7 @@ export class ClusterStore {
     return this.#table.contend(key, async () => {
       const holder = await this.#table.get(key, z.string());
       if (holder && (holder.value === name || !(await yields(holder.value)))) return { result: holder.value };
-      const seq = holder?.seq ?? 0;
-      return (await this.#table.put(key, name, { seq: seq + 1, expect: { seq } })) && { result: name };
+      return (await this.#table.replace(key, name, holder)) && { result: name };
     });
   }
 

@@ -1,10 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import pMap from 'p-map';
+import { historySchema, type HistoryEntry } from '../model/stored/items.ts';
+import type { Clock } from '../util/clock.ts';
 import { DAY } from '../util/duration.ts';
 import { hashText } from '../util/hash.ts';
-import { chunksByWeight, groupBy, jsonBytes } from '../util/lists.ts';
-import { historySchema, type HistoryEntry } from '../model/stored/items.ts';
-import { timeKey } from './guard-store.ts';
+import { groupBy } from '../util/lists.ts';
+import { timeKey } from './item.ts';
 import type { Table } from './table.ts';
 
 const HISTORY_LIFE = 90 * DAY;
@@ -14,18 +15,19 @@ const partitionOf = (cluster: string, node: string): string => `history#${cluste
 
 export class HistoryStore {
   readonly #table: Table;
+  readonly #clock: Clock;
 
-  constructor(table: Table) {
+  constructor(table: Table, clock: Clock) {
     this.#table = table;
+    this.#clock = clock;
   }
 
   async add(cluster: string, entries: HistoryEntry[]): Promise<void> {
-    const items = [...groupBy(entries, ({ node }) => partitionOf(cluster, node))].flatMap(([pk, group]) =>
-      chunksByWeight(group, jsonBytes, { items: Infinity, bytes: 300_000 }).map((chunk) => ({ pk, chunk })),
-    );
-    const options = { expiresAt: Date.now() + HISTORY_LIFE };
-    await pMap(items, ({ pk, chunk }) =>
-      this.#table.put([pk, `${timeKey(Date.now())}#${randomUUID()}`], chunk, options),
+    const now = this.#clock.now();
+    await pMap(
+      groupBy(entries, ({ node }) => partitionOf(cluster, node)),
+      ([pk, some]) =>
+        this.#table.put([pk, `${timeKey(now)}#${randomUUID()}`], some, { expiresAt: now + HISTORY_LIFE }),
     );
   }
 

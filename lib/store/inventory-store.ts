@@ -1,22 +1,23 @@
+import { uniq } from 'es-toolkit';
 import pMap from 'p-map';
-import type * as z from 'zod';
-import { DAY } from '../util/duration.ts';
-import { hashText } from '../util/hash.ts';
-import { unique } from '../util/lists.ts';
 import { UNASSIGNED, machineKey, type InventoryRecord } from '../model/api/machine.ts';
 import {
-  pendingChangeSchema,
   clusterCopySchema,
+  ignoredEventSchema,
+  pendingChangeSchema,
   recordSchema,
+  type ClusterCopy,
+  type IgnoredEvent,
   type MachineRecord,
 } from '../model/stored/items.ts';
+import type { Clock } from '../util/clock.ts';
+import { DAY } from '../util/duration.ts';
+import { hashText } from '../util/hash.ts';
 import type { Key, Stored } from './item.ts';
 import type { Table } from './table.ts';
 
-export interface StoredRecord extends InventoryRecord {
-  /** When its last event arrived. */
-  at: number;
-}
+/** A cluster's copies by machine key, those of machines that have left included. */
+export type ClusterCopies = Map<string, ClusterCopy>;
 
 /** Says that a machine has changed and its cluster has not caught up. */
 export interface PendingChange {
@@ -33,6 +34,8 @@ const SHARDS = 16;
 /** Far longer than any invocation that could still write an older copy. */
 const TOMBSTONE_LIFE = 7 * DAY;
 
+const IGNORED_LIFE = 7 * DAY;
+
 const shardOf = (id: string): number => parseInt(hashText(id, 4), 16) % SHARDS;
 const recordKey = (source: string, id: string): Key => [`source#${source}#${shardOf(id)}`, id];
 
@@ -41,16 +44,21 @@ export const clusterOf = (record: Pick<MachineRecord, 'machine'> | undefined): s
 
 export const clustersToTell = (record: MachineRecord): string[] => [...clusterOf(record), ...record.left];
 
-/** Machines: one record each, a copy with its cluster, and a mark while that cluster has work to do. */
+export const recordsAmong = (copies: ClusterCopies): InventoryRecord[] =>
+  [...copies].flatMap(([key, { machine, event }]) => (machine ? [{ key, machine, event }] : []));
+
+/** Machines: one record each, a copy with its cluster, and a pending change while that cluster has work to do. */
 export class InventoryStore {
   readonly #table: Table;
+  readonly #clock: Clock;
 
-  constructor(table: Table) {
+  constructor(table: Table, clock: Clock) {
     this.#table = table;
+    this.#clock = clock;
   }
 
   /**
-   * Stores what `decide` makes of the present record, then copies and marks it for its clusters.
+   * Stores what `decide` makes of the present record, then copies it to its clusters as a pending change.
    * Handing back the present record repeats the copying, which an earlier attempt may have died before.
    */
   async store(
@@ -63,25 +71,21 @@ export class InventoryStore {
       const present = await this.#table.get(key, recordSchema);
       const next = decide(present?.value);
       if (!next || next === present?.value) return { result: next && present };
-      const wasIn = unique([...(present?.value.left ?? []), ...clusterOf(present?.value)]);
+      const wasIn = uniq([...(present?.value.left ?? []), ...clusterOf(present?.value)]);
       const value = { ...next, left: wasIn.filter((cluster) => !clusterOf(next).includes(cluster)) };
-      const seq = present?.seq ?? 0;
-      return (
-        (await this.#table.put(key, value, { seq: seq + 1, expect: { seq } })) && {
-          result: { key, seq: seq + 1, value },
-        }
-      );
+      const result = { key, seq: (present?.seq ?? 0) + 1, value };
+      return (await this.#table.replace(key, value, present)) && { result };
     });
-    if (stored) await this.#copyAndMark(machineKey(source, id), stored);
+    if (stored) await this.#copyToClusters(machineKey(source, id), stored);
     return stored;
   }
 
-  async #copyAndMark(key: string, { seq, value: record }: Stored<MachineRecord>): Promise<void> {
+  async #copyToClusters(key: string, { seq, value: record }: Stored<MachineRecord>): Promise<void> {
     const options = { seq, expect: { seqAtMost: seq } };
     await pMap(clustersToTell(record), async (cluster) => {
       const machine = record.left.includes(cluster) ? null : record.machine;
-      const expiresAt = machine ? undefined : Date.now() + TOMBSTONE_LIFE;
-      const copy = { machine, event: record.event, at: Date.now() };
+      const expiresAt = machine ? undefined : this.#clock.now() + TOMBSTONE_LIFE;
+      const copy = { machine, event: record.event, at: this.#clock.now(), import: record.import ?? null };
       await this.#table.put([`members#${cluster}`, key], copy, { ...options, expiresAt });
       await this.#table.put(
         [`pending#${cluster}`, key],
@@ -108,29 +112,45 @@ export class InventoryStore {
   }
 
   /** The machines under a cluster's name and aliases: all of them, or those with the given keys. */
-  async clusterRecords(names: string[], keys?: string[]): Promise<StoredRecord[]> {
+  async copies(names: string[], keys?: string[]): Promise<ClusterCopies> {
     const partitions = names.map((name) => `members#${name}`);
     const copies = keys
       ? await this.#table.getMany(
-          partitions.flatMap((pk) => unique(keys).map((key): Key => [pk, key])),
+          partitions.flatMap((pk) => uniq(keys).map((key): Key => [pk, key])),
           clusterCopySchema,
         )
       : (await pMap(partitions, (pk) => this.#table.query(pk, clusterCopySchema))).flat();
 
     // A machine that moved between a name and its alias has a copy under each.
-    const newest = new Map<string, Stored<z.infer<typeof clusterCopySchema>>>();
+    const newest = new Map<string, Stored<ClusterCopy>>();
     for (const copy of copies) {
       const lead = copy.seq - (newest.get(copy.key[1])?.seq ?? 0);
       if (lead > 0 || (lead === 0 && copy.value.machine)) newest.set(copy.key[1], copy);
     }
-    return [...newest].flatMap(
-      ([
-        key,
-        {
-          value: { machine, event, at },
-        },
-      ]) => (machine ? [{ key, machine, event, at }] : []),
-    );
+    return new Map([...newest].map(([key, { value }]) => [key, value]));
+  }
+
+  async clusterRecords(names: string[]): Promise<InventoryRecord[]> {
+    return recordsAmong(await this.copies(names));
+  }
+
+  async noteIgnored(cluster: string, key: string, ignored: IgnoredEvent): Promise<void> {
+    await this.#table.put([`ignored#${cluster}`, key], ignored, {
+      expiresAt: this.#clock.now() + IGNORED_LIFE,
+    });
+  }
+
+  /** By machine key, the events that lost to a record which still stands. One page of them is enough to act on. */
+  async ignored(names: string[]): Promise<Map<string, IgnoredEvent>> {
+    const found = new Map<string, IgnoredEvent>();
+    for (const name of names) {
+      for await (const page of this.#table.pages(`ignored#${name}`, ignoredEventSchema)) {
+        for (const { key, value } of page) found.set(key[1], value);
+        break;
+      }
+    }
+    const copies = await this.copies(names, [...found.keys()]);
+    return new Map([...found].filter(([key, { lostTo }]) => (copies.get(key)?.event ?? lostTo) === lostTo));
   }
 
   async pending(names: string[]): Promise<PendingChange[]> {
@@ -141,9 +161,9 @@ export class InventoryStore {
     return found.flat();
   }
 
-  /** A mark that a newer event has replaced stays. */
-  async clearPending(marks: PendingChange[]): Promise<void> {
-    await pMap(marks, ({ cluster, key, seq }) => this.#table.delete([`pending#${cluster}`, key], { seq }), {
+  /** A pending change that a newer event has replaced stays. */
+  async clearPending(changes: PendingChange[]): Promise<void> {
+    await pMap(changes, ({ cluster, key, seq }) => this.#table.delete([`pending#${cluster}`, key], { seq }), {
       concurrency: 16,
     });
   }

@@ -17,11 +17,36 @@ export interface Stored<T> {
   value: T;
 }
 
-export class NewerFormatError extends Error {
-  override readonly name = 'NewerFormatError';
+/** What the stored item's sequence number must be. An absent item counts as 0. */
+export type Expect = { seq: number } | { seqAtMost: number };
+
+export interface Range {
+  /** Sort keys from this one on. */
+  from?: string;
+  newestFirst?: boolean;
+}
+
+/** Where items are kept. Every read is strongly consistent, since a stale one could pass for a deletion. */
+export interface Items {
+  get: (key: Key) => Promise<Item | undefined>;
+  /** The keys must be distinct. */
+  getMany: (keys: Key[]) => Promise<Item[]>;
+  pages: (pk: string, range: Range) => AsyncIterable<Item[]>;
+  /** False when the stored item is not as expected, or has a newer format. */
+  put: (item: Item, expect?: Expect) => Promise<{ replaced?: Item } | false>;
+  delete: (key: Key, expect?: Expect) => Promise<{ replaced?: Item } | false>;
+}
+
+/** An item that is damaged, or has a newer format. Reading it again will not help. */
+export class UnreadableItemError extends Error {
+  override readonly name = 'UnreadableItemError';
 }
 
 export const keyAttributes = ([pk, sk]: Key): Item => ({ pk: { S: pk }, sk: { S: sk } });
+export const itemKey = ({ pk, sk }: Item): Key => [pk?.S ?? '', sk?.S ?? ''];
+
+/** A sort key that orders items by time. */
+export const timeKey = (time: number): string => new Date(Math.max(0, time)).toISOString();
 
 export function toItem(key: Key, value: unknown, seq: number, expiresAt?: number): Item {
   const json = JSON.stringify(value);
@@ -34,10 +59,11 @@ export function toItem(key: Key, value: unknown, seq: number, expiresAt?: number
   };
 }
 
-export function fromItem<T>({ pk, sk, v, seq, data }: Item, schema: z.ZodType<T>): Stored<T> {
-  const key: Key = [pk?.S ?? '', sk?.S ?? ''];
+export function fromItem<T>(item: Item, schema: z.ZodType<T>): Stored<T> {
+  const { v, seq, data } = item;
+  const key = itemKey(item);
   if (Number(v?.N) > FORMAT_VERSION) {
-    throw new NewerFormatError(
+    throw new UnreadableItemError(
       `the table item ${key.join(' ')} has format ${v?.N ?? ''}, and this nodesync reads up to ${FORMAT_VERSION}; upgrade it`,
     );
   }
@@ -45,6 +71,6 @@ export function fromItem<T>({ pk, sk, v, seq, data }: Item, schema: z.ZodType<T>
     const json = data?.B ? gunzipSync(data.B).toString() : (data?.S ?? '');
     return { key, seq: Number(seq?.N), value: schema.parse(JSON.parse(json)) };
   } catch (cause) {
-    throw new Error(`the table item ${key.join(' ')} is damaged`, { cause });
+    throw new UnreadableItemError(`the table item ${key.join(' ')} is damaged`, { cause });
   }
 }

@@ -1,4 +1,5 @@
 import { decisionSchema, type PlacementDecision } from '../model/stored/items.ts';
+import type { Placement } from '../placement/placement.ts';
 import type { Stored } from './item.ts';
 import type { Table } from './table.ts';
 
@@ -17,6 +18,26 @@ export class PlacementStore {
     return new Map(items.map((item) => [item.key[1], item]));
   }
 
+  /** Each pool's failure domain. */
+  async domains(cluster: string): Promise<Map<string, string>> {
+    return domainsOf(await this.decisions(cluster));
+  }
+
+  /** Stores the domains that `place` newly gives. Somebody else's decision stands, and the rest is placed around it. */
+  decide(cluster: string, at: number, place: (decided: Map<string, string>) => Placement): Promise<void> {
+    return this.#table.contend([`placement#${cluster}`, ''], async () => {
+      const stored = await this.decisions(cluster);
+      for (const { name, failureDomain } of place(domainsOf(stored)).values()) {
+        const replaces = stored.get(name);
+        const previous = replaces?.value.failureDomain;
+        if (failureDomain === null || failureDomain === previous) continue;
+        if (!(await this.save(cluster, name, { failureDomain, previous, at, published: false }, replaces)))
+          return false;
+      }
+      return { result: undefined };
+    });
+  }
+
   /** False when somebody else has decided since `replaces` was read. */
   save(
     cluster: string,
@@ -24,8 +45,7 @@ export class PlacementStore {
     decision: PlacementDecision,
     replaces?: StoredDecision,
   ): Promise<boolean> {
-    const seq = replaces?.seq ?? 0;
-    return this.#table.put([`placement#${cluster}`, pool], decision, { seq: seq + 1, expect: { seq } });
+    return this.#table.replace([`placement#${cluster}`, pool], { ...replaces?.value, ...decision }, replaces);
   }
 }
 

@@ -1,9 +1,10 @@
 import pMap from 'p-map';
 import * as z from 'zod';
 import { configSchema, emptyConfig, type Config } from '../model/api/config.ts';
+import { fleetSchema, revisionSchema, type FleetState } from '../model/stored/items.ts';
+import type { Clock } from '../util/clock.ts';
 import { hashText } from '../util/hash.ts';
 import { InputError } from '../util/problem.ts';
-import { fleetSchema, revisionSchema, type FleetState } from '../model/stored/items.ts';
 import type { Key } from './item.ts';
 import type { Table } from './table.ts';
 
@@ -19,11 +20,13 @@ const configHash = (config: Config): string => hashText(JSON.stringify(config), 
 /** Every configuration that was ever pushed, by revision, and which of them is in force. */
 export class RuleStore {
   readonly #table: Table;
+  readonly #clock: Clock;
   /** Safe, because a revision never changes. */
   readonly #cache = new Map<number, Config>();
 
-  constructor(table: Table) {
+  constructor(table: Table, clock: Clock) {
     this.#table = table;
+    this.#clock = clock;
   }
 
   fleet(): Promise<FleetState> {
@@ -68,7 +71,7 @@ export class RuleStore {
       const same = revisions.find((revision) => revision.hash === hash);
       if (same) return { result: same.number };
       const number = (revisions[0]?.number ?? 0) + 1;
-      const revision = { hash, parts: parts.length, at: Date.now() };
+      const revision = { hash, parts: parts.length, at: this.#clock.now() };
       return (
         (await this.#table.put(['revisions', sortable(number)], revision, { expect: { seq: 0 } })) && {
           result: number,

@@ -1,4 +1,5 @@
 import { sourceStateSchema, type SourceState } from '../model/stored/items.ts';
+import { UnreadableItemError } from './item.ts';
 import type { Table } from './table.ts';
 
 /** How the reading of each pull source has gone. */
@@ -9,8 +10,12 @@ export class SourceStore {
     this.#table = table;
   }
 
+  /** A state that cannot be read counts as that source's error, so that it stops nothing else. */
   state(source: string): Promise<SourceState> {
-    return this.#table.read(['sources', source], sourceStateSchema);
+    return this.#table.read(['sources', source], sourceStateSchema).catch((thrown: unknown) => {
+      if (!(thrown instanceof UnreadableItemError)) throw thrown;
+      return sourceStateSchema.parse({ error: thrown.message });
+    });
   }
 
   update(

@@ -1,46 +1,40 @@
-import {
-  BatchGetItemCommand,
-  ConditionalCheckFailedException,
-  DeleteItemCommand,
-  GetItemCommand,
-  PutItemCommand,
-  QueryCommand,
-  type AttributeValue,
-  type DynamoDBClient,
-  type QueryCommandInput,
-} from '@aws-sdk/client-dynamodb';
 import { setTimeout as sleep } from 'node:timers/promises';
-import pMap from 'p-map';
 import * as z from 'zod';
-import { chunks } from '../util/lists.ts';
-import { FORMAT_VERSION, fromItem, keyAttributes, toItem, type Item, type Key, type Stored } from './item.ts';
+import {
+  UnreadableItemError,
+  fromItem,
+  itemKey,
+  toItem,
+  type Expect,
+  type Item,
+  type Items,
+  type Key,
+  type Range,
+  type Stored,
+} from './item.ts';
+import { deleteParts, joinParts, storeParts } from './parts.ts';
 
-/** What the stored item's sequence number must be. An absent item counts as 0. */
-export type Expect = { seq: number } | { seqAtMost: number };
-
-export interface Range {
-  /** Sort keys from this one on. */
-  from?: string;
-  newestFirst?: boolean;
+export interface Query extends Range {
+  /** Told of each item that cannot be read, which is then left out. Without it, such an item is an error. */
+  onUnreadable?: (key: Key, failure: UnreadableItemError) => void;
 }
 
-const ATTEMPTS = 10;
-const backOff = (attempt: number): Promise<void> => sleep(Math.random() * 10 * 2 ** Math.min(attempt, 7));
+const ATTEMPTS = 16;
 
-/** JSON values by key. Every read is strongly consistent, since a stale one could pass for a deletion. */
+export const pauseBeforeRetry = (attempt: number): Promise<void> =>
+  sleep(Math.random() * 10 * 2 ** Math.min(attempt, 7));
+
+/** JSON values of any size, by key. */
 export class Table {
-  readonly #client: DynamoDBClient;
-  readonly #name: string;
+  readonly #items: Items;
 
-  constructor(client: DynamoDBClient, name: string) {
-    this.#client = client;
-    this.#name = name;
+  constructor(items: Items) {
+    this.#items = items;
   }
 
   async get<T>(key: Key, schema: z.ZodType<T>): Promise<Stored<T> | undefined> {
-    const input = { TableName: this.#name, Key: keyAttributes(key), ConsistentRead: true };
-    const { Item } = await this.#client.send(new GetItemCommand(input));
-    return Item && fromItem(Item, schema);
+    const item = await this.#items.get(key);
+    return item && (await this.#decode([item], schema))[0];
   }
 
   /** The value, or the schema's defaults when there is none. */
@@ -50,54 +44,38 @@ export class Table {
 
   /** The keys must be distinct. */
   async getMany<T>(keys: Key[], schema: z.ZodType<T>): Promise<Stored<T>[]> {
-    const batches = await pMap(chunks(keys.map(keyAttributes), 100), (batch) => this.#getBatch(batch), {
-      concurrency: 4,
-    });
-    return batches.flat().map((item) => fromItem(item, schema));
+    return this.#decode(await this.#items.getMany(keys), schema);
   }
 
-  async query<T>(pk: string, schema: z.ZodType<T>, range: Range = {}): Promise<Stored<T>[]> {
+  async query<T>(pk: string, schema: z.ZodType<T>, query: Query = {}): Promise<Stored<T>[]> {
     const found: Stored<T>[] = [];
-    for await (const page of this.pages(pk, schema, range)) for (const item of page) found.push(item);
+    for await (const page of this.pages(pk, schema, query)) for (const item of page) found.push(item);
     return found;
   }
 
-  async *pages<T>(
-    pk: string,
-    schema: z.ZodType<T>,
-    { from, newestFirst }: Range = {},
-  ): AsyncGenerator<Stored<T>[]> {
-    const input: QueryCommandInput = {
-      TableName: this.#name,
-      KeyConditionExpression: from ? 'pk = :pk AND sk >= :from' : 'pk = :pk',
-      ExpressionAttributeValues: { ':pk': { S: pk }, ...(from && { ':from': { S: from } }) },
-      ScanIndexForward: !newestFirst,
-      ConsistentRead: true,
-    };
-    // Only a missing key ends a listing: an empty page may have a next one.
-    do {
-      const { Items = [], LastEvaluatedKey } = await this.#client.send(new QueryCommand(input));
-      yield Items.map((item) => fromItem(item, schema));
-      input.ExclusiveStartKey = LastEvaluatedKey;
-    } while (input.ExclusiveStartKey);
+  async *pages<T>(pk: string, schema: z.ZodType<T>, query: Query = {}): AsyncGenerator<Stored<T>[]> {
+    for await (const page of this.#items.pages(pk, query)) yield this.#decode(page, schema, query);
   }
 
   /** False when the stored item is not as expected. */
-  put(
+  async put(
     key: Key,
     value: unknown,
-    options: { seq?: number; expect?: Expect; expiresAt?: number } = {},
+    { seq = 1, expect, expiresAt }: { seq?: number; expect?: Expect; expiresAt?: number } = {},
   ): Promise<boolean> {
-    const Item = toItem(key, value, options.seq ?? 1, options.expiresAt);
-    return this.#write(
-      key,
-      this.#client.send(new PutItemCommand({ Item, ...this.#condition(options.expect) })),
-    );
+    const item = await storeParts(this.#items, toItem(key, value, seq, expiresAt));
+    const result = await this.#items.put(item, expect);
+    // The SDK repeats a request whose answer was lost, so the item that we met may be our own.
+    const met = result ? result.replaced : await this.#obstacle(key);
+    if (item.parts && met?.partsId?.S === item.partsId?.S) return true;
+    await deleteParts(this.#items, result ? met : item);
+    return result !== false;
   }
 
-  delete(key: Key, expect?: Expect): Promise<boolean> {
-    const input = { Key: keyAttributes(key), ...this.#condition(expect) };
-    return this.#write(key, this.#client.send(new DeleteItemCommand(input)));
+  async delete(key: Key, expect?: Expect): Promise<boolean> {
+    const result = await this.#items.delete(key, expect);
+    await (result ? deleteParts(this.#items, result.replaced) : this.#obstacle(key));
+    return result !== false;
   }
 
   /** Reads, changes and writes, starting again when another writer came between. Undefined changes nothing. */
@@ -108,10 +86,15 @@ export class Table {
   ): Promise<T | undefined> {
     return this.contend(key, async () => {
       const stored = await this.get(key, schema);
-      const [seq, value] = [stored?.seq ?? 0, change(stored?.value ?? schema.parse({}))];
-      const isDone = value === undefined || (await this.put(key, value, { seq: seq + 1, expect: { seq } }));
-      return isDone && { result: value };
+      const value = change(stored?.value ?? schema.parse({}));
+      return (value === undefined || (await this.replace(key, value, stored))) && { result: value };
     });
+  }
+
+  /** Writes over the version that was read, or where there was none. False when another writer came between. */
+  replace(key: Key, value: unknown, read: { seq: number } | undefined, expiresAt?: number): Promise<boolean> {
+    const seq = read?.seq ?? 0;
+    return this.put(key, value, { seq: seq + 1, expect: { seq }, expiresAt });
   }
 
   /** Repeats an attempt at a conditional write for as long as it answers false. */
@@ -119,50 +102,29 @@ export class Table {
     for (let tries = 1; tries <= ATTEMPTS; tries++) {
       const outcome = await attempt();
       if (outcome) return outcome.result;
-      await backOff(tries);
+      await pauseBeforeRetry(tries);
     }
     throw new Error(`the table item ${key.join(' ')} keeps changing under us`);
   }
 
-  #condition(expect: Expect | undefined): {
-    TableName: string;
-    ConditionExpression: string;
-    ExpressionAttributeValues: Record<string, AttributeValue>;
-  } {
-    const [operator, seq] =
-      expect && 'seq' in expect ? ['=', expect.seq] : ['<=', expect?.seqAtMost ?? 2 ** 53];
-    const present = `v <= :v AND seq ${operator} :seq`;
-    return {
-      TableName: this.#name,
-      ConditionExpression: operator === '=' && seq > 0 ? present : `attribute_not_exists(pk) OR (${present})`,
-      ExpressionAttributeValues: { ':v': { N: String(FORMAT_VERSION) }, ':seq': { N: String(seq) } },
-    };
+  /** The item that made a write fail. Throws if it has a newer format. */
+  async #obstacle(key: Key): Promise<Item | undefined> {
+    const item = await this.#items.get(key);
+    if (item) await this.#decode([item], z.unknown());
+    return item;
   }
 
-  async #write(key: Key, request: Promise<unknown>): Promise<boolean> {
-    try {
-      await request;
-      return true;
-    } catch (thrown) {
-      if (!(thrown instanceof ConditionalCheckFailedException)) throw thrown;
-      // Reading it throws if a newer format was the obstacle.
-      await this.get(key, z.unknown());
-      return false;
+  async #decode<T>(items: Item[], schema: z.ZodType<T>, { onUnreadable }: Query = {}): Promise<Stored<T>[]> {
+    const values: Stored<T>[] = [];
+    for (const stored of items) {
+      const item = stored.parts ? await joinParts(this.#items, stored) : stored;
+      try {
+        if (item) values.push(fromItem(item, schema));
+      } catch (thrown) {
+        if (!onUnreadable || !(thrown instanceof UnreadableItemError)) throw thrown;
+        onUnreadable(itemKey(stored), thrown);
+      }
     }
-  }
-
-  async #getBatch(keys: Item[]): Promise<Item[]> {
-    const items: Item[] = [];
-    for (let [left, tries] = [keys, 0]; left.length > 0; tries++) {
-      if (tries === ATTEMPTS) throw new Error('the table keeps leaving keys unread');
-      if (tries > 0) await backOff(tries);
-      const RequestItems = { [this.#name]: { Keys: left, ConsistentRead: true } };
-      const { Responses, UnprocessedKeys } = await this.#client.send(
-        new BatchGetItemCommand({ RequestItems }),
-      );
-      items.push(...(Responses?.[this.#name] ?? []));
-      left = UnprocessedKeys?.[this.#name]?.Keys ?? [];
-    }
-    return items;
+    return values;
   }
 }

@@ -1,16 +1,17 @@
 import pMap from 'p-map';
 import type { KubeApi } from '../kubernetes/api.ts';
 import { recordEvent, type NodeEvent } from '../kubernetes/nodes.ts';
-import { hashText } from '../util/hash.ts';
 import type { Node } from '../model/k8s/node.ts';
 import type { HistoryEntry } from '../model/stored/items.ts';
-import { someOf } from '../util/text.ts';
-import { machineKeyOf } from '../plan/plan-cluster.ts';
-import { describeChange } from '../plan/report/describe.ts';
-import type { PlanContext } from '../plan/diff/node.ts';
-import type { Outcome } from '../plan/report/outcome.ts';
+import type { PlanContext } from '../plan/context.ts';
+import { machineKeyOf, recordOf } from '../plan/diff/node.ts';
 import { isDrift } from '../plan/diff/patch.ts';
-import { concernsOf, type NodeSummary } from '../plan/report/summary.ts';
+import { concernsOf } from '../plan/report/attention.ts';
+import { describeChange } from '../plan/report/describe.ts';
+import type { Outcome } from '../plan/report/outcome.ts';
+import type { NodeSummary } from '../plan/report/summary.ts';
+import { hashText } from '../util/hash.ts';
+import { someOf } from '../util/text.ts';
 
 /** Each Event is a write of its own, so a mass change gets a sample of them. History has every change. */
 export const MOST_EVENTS_OF_A_TYPE = 20;
@@ -18,7 +19,11 @@ export const MOST_EVENTS_OF_A_TYPE = 20;
 const shortened = (value: string | undefined): string | undefined =>
   value && value.length > 500 ? `${value.slice(0, 500)}…` : value;
 
-export function historyEntry({ result, plan }: Outcome, { revision }: PlanContext): HistoryEntry | undefined {
+export function historyEntry(
+  { result, plan }: Outcome,
+  { ruleRevision }: Pick<PlanContext, 'ruleRevision'>,
+  at: number,
+): HistoryEntry | undefined {
   if (result !== 'written') return undefined;
   const { node, decision } = plan;
   const changes: HistoryEntry['changes'] = plan.changes.map(({ id, action, before, after, reason }) => ({
@@ -28,31 +33,29 @@ export function historyEntry({ result, plan }: Outcome, { revision }: PlanContex
     before: shortened(before),
     after: shortened(after),
   }));
-  const [before, after] = [node.pointer?.revision ?? 'original', decision.pointer?.revision ?? 'original'];
   if (decision.pointer && decision.pointer.id !== node.pointer?.id) {
     changes.push({
       id: 'kubelet:revision',
       action: 'change',
-      before,
-      after,
+      before: node.pointer?.revision ?? 'original',
+      after: decision.pointer.revision ?? 'original',
       reason: decision.pointer.canary ? 'as the canary' : 'the rollout',
     });
   }
   if (changes.length === 0) return undefined;
-  const event = decision.assignment.role === 'matched' ? decision.assignment.record.event : undefined;
   return {
-    at: Date.now(),
+    at,
     node: node.name,
     machine: machineKeyOf(plan),
-    event,
-    revision,
+    event: recordOf(plan)?.event,
+    revision: ruleRevision,
     drift: isDrift(plan) || undefined,
     changes,
   };
 }
 
-/** Events are a courtesy: a cluster that refuses them is synced all the same. */
-export async function announce(
+/** Writes Kubernetes Events. They are a courtesy, so a cluster that refuses them is synced all the same. */
+export async function emitNodeEvents(
   api: KubeApi,
   written: { node: Node; entry: HistoryEntry }[],
   troubled: NodeSummary[],
@@ -70,7 +73,8 @@ export async function announce(
     ];
   });
   const failures = troubled.slice(0, MOST_EVENTS_OF_A_TYPE).map((summary): [Node, NodeEvent] => {
-    const [{ node }, message] = [summary.plan, troubleOf(summary)];
+    const { node } = summary.plan;
+    const message = troubleOf(summary);
     return [node, { type: 'Warning', reason: 'SyncFailed', message, key: hashText(node.uid + message) }];
   });
   await pMap(

@@ -1,29 +1,20 @@
 import { ClusterError } from '../kubernetes/errors.ts';
-import { error } from '../util/problem.ts';
 import type { NodePlan } from '../plan/diff/node.ts';
-import type { Outcome } from '../plan/report/outcome.ts';
+import { error } from '../util/problem.ts';
 import { writeNode, type Writer } from './write-node.ts';
-
-export interface Pace {
-  /** Asked before each node. Writes in flight are finished. */
-  shouldStop?: () => boolean;
-  onOutcome: (outcome: Outcome) => void;
-}
 
 /** One node's 500 may be a webhook choking on that node; this many in a row is the cluster. */
 const SERVER_ERRORS_IN_A_ROW = 8;
 
 /** Writes the nodes in order, several at a time. Returns whether it got through them all. */
-export async function writeAll(
-  plans: NodePlan[],
-  writer: Writer,
-  { shouldStop, onOutcome }: Pace,
-): Promise<boolean> {
-  let [next, errorsInARow] = [0, 0];
+export async function writeAll(plans: NodePlan[], writer: Writer): Promise<boolean> {
+  const { shouldStop, onOutcome } = writer;
+  let next = 0;
+  let errorsInARow = 0;
   const failures: unknown[] = [];
 
   const work = async (): Promise<void> => {
-    for (let plan = plans[next]; plan && failures.length === 0 && !shouldStop?.(); plan = plans[next]) {
+    for (let plan = plans[next]; plan && failures.length === 0 && !shouldStop(); plan = plans[next]) {
       next++;
       try {
         onOutcome(await writeNode(plan, writer));

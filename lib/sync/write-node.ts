@@ -1,25 +1,32 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { describeSetting } from '../rules/intent.ts';
-import type { KubeApi } from '../kubernetes/api.ts';
+import { KubeApi } from '../kubernetes/api.ts';
 import { RequestError, hasStatus } from '../kubernetes/errors.ts';
 import { getNode, patchNode } from '../kubernetes/nodes.ts';
 import type { Node } from '../model/k8s/node.ts';
-import { CORDON, type SettingId } from '../model/stored/ownership.ts';
-import { error } from '../util/problem.ts';
-import { printable } from '../util/text.ts';
+import { CORDON } from '../model/stored/ownership.ts';
+import type { PlanContext } from '../plan/context.ts';
 import type { Change } from '../plan/diff/changes.ts';
-import { planNode, type Assignment, type NodePlan, type PlanContext } from '../plan/diff/node.ts';
+import { planNode, revise, type NodePlan } from '../plan/diff/node.ts';
+import { hasLanded, needsWrite, nodePatch } from '../plan/diff/patch.ts';
+import { byImportance } from '../plan/diff/size-limit.ts';
+import { reassign } from '../plan/match/assign.ts';
 import type { Outcome } from '../plan/report/outcome.ts';
-import { needsWrite, nodePatch } from '../plan/diff/patch.ts';
+import { describeSetting } from '../rules/intent.ts';
+import { error } from '../util/problem.ts';
+import { printable, someOf } from '../util/text.ts';
 
 export interface Writer {
   api: KubeApi;
   context: PlanContext;
-  /** What a node that changed under us is to nodesync now. */
-  reassign: (node: Node, before: Assignment) => Assignment;
+  /** Asked before each node. Writes in flight are finished. */
+  shouldStop: () => boolean;
+  onOutcome: (outcome: Outcome) => void;
 }
 
 const ATTEMPTS = 8;
+
+/** Enough to find a handful of refused changes among thousands. Whatever is undecided after them is left out. */
+const MOST_DRY_RUNS = 48;
 
 /** Writes one node. If it has changed since it was read, it is read and planned again. */
 export async function writeNode(first: NodePlan, writer: Writer): Promise<Outcome> {
@@ -34,17 +41,19 @@ export async function writeNode(first: NodePlan, writer: Writer): Promise<Outcom
     if (attempt > 1) await sleep(Math.random() * 20 * attempt);
     const node = await getNode(writer.api, plan.node.name);
     if (!node) return { result: 'gone', plan };
-    plan = replan(plan, node, writer);
+    // When the answer to a write is lost, the write is sent again and conflicts with itself.
+    if (hasLanded(plan, node, writer.context)) return { result: 'written', plan, after: node };
+    plan = replan(plan, node, writer.context);
   }
   return { result: 'postponed', plan, problem: error('busy', 'another writer keeps changing this node') };
 }
 
-function replan({ node: before, decision }: NodePlan, node: Node, { context, reassign }: Writer): NodePlan {
-  const assignment = reassign(node, decision.assignment);
-  // The rollout chose the node as it was then.
-  const rolloutState = ({ uid, ready, pointer, settings }: Node): string =>
+function replan({ node: before, decision }: NodePlan, node: Node, context: PlanContext): NodePlan {
+  const assignment = reassign(node, decision.assignment, context);
+  // The rollout chose the node as it was then, so the pointer goes only to a node that is still like that.
+  const asChosen = ({ uid, ready, pointer, settings }: Node): string =>
     [uid, ready, pointer?.id, settings.has(CORDON)].join();
-  const isSame = rolloutState(before) === rolloutState(node) && assignment.role === decision.assignment.role;
+  const isSame = asChosen(before) === asChosen(node) && assignment.role === decision.assignment.role;
   return planNode(node, { ...decision, assignment, pointer: isSame ? decision.pointer : undefined }, context);
 }
 
@@ -53,11 +62,8 @@ const isRefusal = (thrown: unknown): thrown is RequestError =>
 
 async function write(plan: NodePlan, writer: Writer): Promise<Outcome> {
   try {
-    return {
-      result: 'written',
-      plan,
-      after: await patchNode(writer.api, plan.node, nodePatch(plan, writer.context)),
-    };
+    const after = await patchNode(writer.api, plan.node, nodePatch(plan, writer.context));
+    return { result: 'written', plan, after };
   } catch (thrown) {
     if (isRefusal(thrown)) return writeWhatIsAllowed(plan, thrown.message, writer);
     throw thrown;
@@ -76,22 +82,40 @@ async function writeWhatIsAllowed(
       if (isRefusal(thrown)) return undefined;
       throw thrown;
     });
+  const allowed = await findAllowed(byImportance(changes), (some) =>
+    attempt({ ...plan, changes: some, decision: { ...decision, pointer: undefined } }, true),
+  );
 
-  const denied = new Set<SettingId>();
-  for (const change of changes) {
-    const alone = { ...plan, changes: [change], decision: { ...decision, pointer: undefined } };
-    if (!(await attempt(alone, true))) denied.add(change.id);
-  }
-  const rest = planNode(node, { ...decision, denied }, context);
+  const denied = new Set(changes.filter((change) => !allowed.has(change)).map(({ id }) => id));
+  const rest = revise(plan, { denied }, context);
   const after = denied.size > 0 && needsWrite(rest, context) ? await attempt(rest, false) : undefined;
 
-  const names = (some: Change[]): string => some.map(({ id }) => describeSetting(id)).join(', ') || 'nothing';
+  const names = (some: readonly Change[]): string =>
+    someOf(
+      some.map(({ id }) => describeSetting(id)),
+      20,
+    );
   const applied = after ? rest.changes : [];
-  const missing = changes.filter(({ id }) => !applied.some((change) => change.id === id));
-  const notApplied = missing.length > 0 ? names(missing) : "nodesync's own annotations";
+  const appliedIds = new Set(applied.map(({ id }) => id));
+  const notApplied = names(changes.filter(({ id }) => !appliedIds.has(id))) || "nodesync's own annotations";
   const problem = error(
     'denied',
-    `${printable(refusal)}; applied: ${names(applied)}; not applied: ${notApplied}`,
+    `${printable(refusal)}; applied: ${names(applied) || 'nothing'}; not applied: ${notApplied}`,
   );
   return after ? { result: 'written', plan: rest, after, problem } : { result: 'refused', plan, problem };
+}
+
+/** Halves a group that is refused. Each is tried together with those accepted before, since they may clash. */
+async function findAllowed(
+  changes: Change[],
+  passes: (some: Change[]) => Promise<unknown>,
+): Promise<Set<Change>> {
+  let allowed: Change[] = [];
+  const groups = [changes];
+  for (let runs = 0, group = groups.pop(); group && runs < MOST_DRY_RUNS; runs++, group = groups.pop()) {
+    const half = Math.ceil(group.length / 2);
+    if (await passes([...allowed, ...group])) allowed = [...allowed, ...group];
+    else if (group.length > 1) groups.push(group.slice(half), group.slice(0, half));
+  }
+  return new Set(allowed);
 }

@@ -1,9 +1,3 @@
-export function chunks<T>(items: readonly T[], size: number): T[][] {
-  return Array.from({ length: Math.ceil(items.length / size) }, (_, index) =>
-    items.slice(index * size, (index + 1) * size),
-  );
-}
-
 /** Splits so that no chunk has more than `most.items` items, or weighs more than `most.bytes` unless it is one item. */
 export function chunksByWeight<T>(
   items: readonly T[],
@@ -26,6 +20,7 @@ export function chunksByWeight<T>(
 
 export const jsonBytes = (value: unknown): number => Buffer.byteLength(JSON.stringify(value));
 
+// The library's groupBy and countBy give objects, in which a user's text such as `__proto__` is no plain key.
 export function addTo<Key, Item>(groups: Map<Key, Item[]>, key: Key, item: Item): void {
   const group = groups.get(key);
   if (group) group.push(item);
@@ -41,5 +36,3 @@ export function groupBy<Key, Item>(items: Iterable<Item>, keyOf: (item: Item) =>
 export function countBy<Key, Item>(items: Iterable<Item>, keyOf: (item: Item) => Key): Map<Key, number> {
   return new Map([...groupBy(items, keyOf)].map(([key, group]) => [key, group.length]));
 }
-
-export const unique = <T>(items: Iterable<T>): T[] => [...new Set(items)];

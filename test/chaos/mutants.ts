@@ -36,8 +36,8 @@ export const MUTANTS: Mutant[] = [
   },
   {
     name: 'budget',
-    file: 'lib/plan/rollout/rollout.ts',
-    pattern: /room -= cost;/,
+    file: 'lib/plan/disruption/budget.ts',
+    pattern: /if \(needsRoom\) this\.#out\.add\(node\);/,
     replacement: '',
     caughtBy: 'budget',
   },

@@ -76,7 +76,9 @@ it("opens a cluster's state", async () => {
     binding: { connection: { id: 's' } },
     status: { hold: { nodes: 4 } },
   });
-  expect(await deployment.guard.disruptions('c', 0)).toEqual([{ node: 'w-1', lost: ['a', 'a=1'] }]);
+  expect(await deployment.guard.disruptions(['c'], 0)).toEqual([
+    { node: 'w-1', lost: ['a', 'a=1'], at: Date.parse('2026-01-01') },
+  ]);
   expect((await deployment.placements.decisions('c')).get('gpu').value.failureDomain).toBe('b');
 });
 

@@ -18,10 +18,10 @@ import { sourceSpecSchema } from '../../lib/model/api/source.ts';
 import { validate } from '../../lib/util/validation.ts';
 import { parseSkip } from '../../lib/plan/rollout/node-state.ts';
 import { upsert } from './documents.ts';
-import { member } from './planning.ts';
+import { record } from './planning.ts';
 
 const example = (path) => readFileSync(`examples/${path}`, 'utf8');
-const MACHINE = member({
+const MACHINE = record({
   name: 'w-1',
   roles: ['gpu'],
   rack: 'r1',

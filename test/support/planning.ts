@@ -3,12 +3,13 @@ import { Rulebook } from '../../lib/rules/intent.ts';
 import { machineSchema } from '../../lib/model/api/machine.ts';
 import { nodeSchema } from '../../lib/model/k8s/node.ts';
 import { controlSchema } from '../../lib/model/stored/items.ts';
-import { assignNodes, planCluster } from '../../lib/plan/plan-cluster.ts';
+import { nodesToInspect, planDrains } from '../../lib/plan/disruption/drain.ts';
+import { draftCluster, planCluster } from '../../lib/plan/plan-cluster.ts';
 import { needsWrite, nodePatch } from '../../lib/plan/diff/patch.ts';
 
 export const NOW = Date.parse('2026-03-04T12:00:00Z');
 
-export function member(machine, source = 'default') {
+export function record(machine, source = 'default') {
   const parsed = machineSchema.parse(machine);
   return { key: `${source}/${parsed.id}`, machine: parsed };
 }
@@ -34,26 +35,39 @@ export function mergePatch(target, patch) {
   }
 }
 
-/** Plans once, and writes the result into `nodes`. */
-export function pass(
+export function snapshotOf(
   nodes,
   machines,
   config,
   { now = NOW, guard = {}, control = {}, readOnly = false, assignment } = {},
 ) {
   const rulebook = new Rulebook(config, 'c');
-  const scope = { rulebook, placement: new Map(), owner: 'test', takeOver: false, covers: () => true };
-  const context = { cluster: rulebook.cluster, owner: 'test', readOnly, now };
-  const members = machines.map((machine) => (machine.key ? machine : member(machine)));
-  const assigned = assignNodes(
-    members,
-    nodes.map((node) => nodeSchema.parse(node)),
-    scope,
-  );
-  if (assignment) for (const one of assigned.nodes) one.assignment = assignment;
+  const context = {
+    rulebook,
+    cluster: rulebook.cluster,
+    placement: new Map(),
+    owner: 'test',
+    takeOver: false,
+    covers: () => true,
+    readOnly,
+    now,
+  };
+  return {
+    context,
+    records: machines.map((machine) => (machine.key ? machine : record(machine))),
+    nodes: nodes.map((node) => nodeSchema.parse(node)),
+    guard: { recent: [], importing: new Set(), isApproved: () => false, ...guard },
+    rollout: { ...controlSchema.parse({}).rollout, ...control },
+    assignments: assignment && new Map(nodes.map(({ metadata }) => [metadata.uid, assignment])),
+  };
+}
 
-  const guardState = { recent: [], importing: new Set(), isApproved: () => false, ...guard };
-  const plan = planCluster(assigned, guardState, { ...controlSchema.parse({}).rollout, ...control }, context);
+/** Plans once, and writes the result into `nodes`. */
+export function pass(nodes, machines, config, options?) {
+  const snapshot = snapshotOf(nodes, machines, config, options);
+  const { context } = snapshot;
+  const draft = planCluster(draftCluster(snapshot));
+  const plan = planDrains(draft, new Map(nodesToInspect(draft).map((name) => [name, []])));
   const due = plan.nodes.filter((one) => needsWrite(one, context));
   const byName = new Map(nodes.map((node) => [node.metadata.name, node]));
   for (const one of due) {
@@ -61,5 +75,5 @@ export function pass(
     mergePatch(node, nodePatch(one, context));
     node.metadata.resourceVersion = String(Number(one.node.resourceVersion) + 1);
   }
-  return { ...plan, scope, context, guardState, written: due.map(({ node }) => node.name) };
+  return { ...plan, written: due.map(({ node }) => node.name) };
 }

@@ -166,10 +166,11 @@ it('fails the rest of a FIFO group after one failure, and no other group', async
     attributes: { MessageGroupId: messageId[0] },
   }));
   const tried = [];
-  const failed = await inGroupOrder(
-    records,
-    async ({ messageId }) => tried.push(messageId) && messageId !== 'a2',
-  );
+  const { batchItemFailures } = await inGroupOrder({ Records: records }, async ({ messageId }) => {
+    tried.push(messageId);
+    if (messageId === 'a2') throw new Error('failed');
+  });
+  const failed = batchItemFailures.map(({ itemIdentifier }) => itemIdentifier);
   expect([failed, tried]).toEqual([
     ['a2', 'a3'],
     ['a1', 'b1', 'a2', 'b2'],

@@ -6,7 +6,7 @@ import { clusterSettings } from '../../lib/model/api/config.ts';
 import { valueFault } from '../../lib/model/k8s/keys.ts';
 import { globMatcher } from '../../lib/util/text.ts';
 import { cluster, configOf, fleet, role, rule } from '../support/documents.ts';
-import { member } from '../support/planning.ts';
+import { record } from '../support/planning.ts';
 
 const MACHINE = {
   name: 'W-1',
@@ -20,7 +20,7 @@ const MACHINE = {
 
 function intentOf(documents, machine = {}) {
   const intent = new Rulebook(configOf(...documents), 'edge-fra').intentFor(
-    member({ ...MACHINE, ...machine }),
+    record({ ...MACHINE, ...machine }),
   );
   const values = Object.fromEntries([...intent.settings].map(([id, { value }]) => [id, value]));
   return { ...intent, values, codes: intent.problems.map(({ code }) => code) };
@@ -272,7 +272,7 @@ it('keeps a renamed cluster on its older rules, and observes if either revision 
   const newest = clusterSettings(configOf(cluster('new', { aliases: ['old'], mode: 'observe' })), 'new');
   const rulebook = new Rulebook(older, 'new', newest);
   expect(rulebook.cluster).toMatchObject({ name: 'new', onDelete: 'keep', mode: 'observe' });
-  expect(rulebook.intentFor(member(MACHINE)).settings.has('label:a')).toBe(true);
+  expect(rulebook.intentFor(record(MACHINE)).settings.has('label:a')).toBe(true);
 });
 
 it.each([

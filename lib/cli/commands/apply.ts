@@ -1,8 +1,11 @@
 import { Command } from 'commander';
-import { applyToCluster, collectAfter } from '../../operations/apply.ts';
+import { applyToCluster } from '../../operations/apply.ts';
+import { systemClock } from '../../util/clock.ts';
 import { forEachCluster, targetsOfFile } from '../clusters.ts';
+import { describeApplied } from '../engine.ts';
+import { stopOnSignal } from '../interruption.ts';
 import * as option from '../options.ts';
-import { diffOf, type ClusterDiff } from '../output/diff.ts';
+import type { ClusterDiff } from '../output/diff.ts';
 import { report } from '../output/report.ts';
 import { note, progress } from '../output/terminal.ts';
 
@@ -11,11 +14,13 @@ type Options = option.Options & { approve?: boolean; wait?: boolean; retry?: boo
 async function apply(options: Options): Promise<void> {
   const { wait = false, retry, output } = options;
   const { targets, listing } = await targetsOfFile(options);
-  const results = await forEachCluster(targets, async ({ name, read }) => {
+  const signal = stopOnSignal();
+  const results = await forEachCluster(targets, async ({ name, open }) => {
     const onProgress = (what: string, done: number, total: number): void =>
       progress(`${name}: ${what}`, done, total);
-    const applied = await applyToCluster(read, { wait, retry, onProgress });
-    return diffOf(applied).finally(() => collectAfter(applied));
+    const loader = await open();
+    const applied = await applyToCluster(loader, { clock: systemClock, wait, retry, signal, onProgress });
+    return describeApplied(applied, loader.api);
   });
 
   const diffs = results.flatMap((one) => ('result' in one ? [one.result] : []));

@@ -1,9 +1,9 @@
 import { Command } from 'commander';
 import { createInterface } from 'node:readline/promises';
+import { awaitPasses, chooseClusters, requestPasses } from '../../operations/control.ts';
 import { MINUTE } from '../../util/duration.ts';
 import { InputError } from '../../util/problem.ts';
 import { didYouMean, plural, printable, quote } from '../../util/text.ts';
-import { awaitPasses, chooseClusters, requestPasses } from '../../operations/control.ts';
 import { findDeployment } from '../deployment.ts';
 import * as option from '../options.ts';
 import { holdLines } from '../output/status.ts';

@@ -1,18 +1,20 @@
 import { Command } from 'commander';
-import type { Intent } from '../../rules/intent.ts';
-import { isoTime } from '../../util/duration.ts';
-import { canonicalJson } from '../../util/hash.ts';
-import { unique } from '../../util/lists.ts';
-import type { InventoryRecord } from '../../model/api/machine.ts';
+import { uniq } from 'es-toolkit';
+import { describeOrder } from '../../inventory/order.ts';
+import { sourceOf, type InventoryRecord } from '../../model/api/machine.ts';
 import type { Node } from '../../model/k8s/node.ts';
 import { CLI_OWNER, keyOf, kindOf, type SettingId } from '../../model/stored/ownership.ts';
+import { placeOf } from '../../placement/placement.ts';
+import { ownedIds } from '../../plan/diff/changes.ts';
+import { isInvalidValue } from '../../plan/report/summary.ts';
+import { hasApplied } from '../../plan/rollout/progress.ts';
+import type { ClusterPlan } from '../../plan/snapshot.ts';
+import type { Intent } from '../../rules/intent.ts';
+import { sync } from '../../sync/sync.ts';
+import { isoTime } from '../../util/duration.ts';
+import { canonicalJson } from '../../util/hash.ts';
 import { InputError, warning, type Problem } from '../../util/problem.ts';
 import { didYouMean, printable, quote } from '../../util/text.ts';
-import { ownedIds } from '../../plan/diff/changes.ts';
-import { hasApplied } from '../../plan/rollout/progress.ts';
-import { placeOf } from '../../placement/placement.ts';
-import { isInvalidValue } from '../../plan/report/summary.ts';
-import { planSurvey, type Survey } from '../../sync/load-from-file.ts';
 import { forEachCluster, targetsOfDeployment, targetsOfFile } from '../clusters.ts';
 import { EXIT } from '../exit.ts';
 import * as option from '../options.ts';
@@ -40,12 +42,14 @@ interface Explanation {
   owner: string | null;
   revision: number | null;
   record: InventoryRecord['machine'] | null;
+  /** The version or time that a later event must beat. */
+  order: string | null;
   values: Value[];
   problems: Problem[];
 }
 
 function valuesOf(intent: Intent | undefined, node: Node | undefined): Value[] {
-  const ids: SettingId[] = unique([...(intent?.settings.keys() ?? []), ...(node ? ownedIds(node) : [])]);
+  const ids: SettingId[] = uniq([...(intent?.settings.keys() ?? []), ...(node ? ownedIds(node) : [])]);
   const settings = ids.map((id): Value => {
     const { value = null, rule = null } = intent?.settings.get(id) ?? {};
     const at = node?.ownership?.owned[id];
@@ -77,26 +81,27 @@ function valuesOf(intent: Intent | undefined, node: Node | undefined): Value[] {
   return [...settings, ...kubelet];
 }
 
-function explain(name: string, survey: Survey): Explanation[] {
-  const { nodes, awaited } = planSurvey(survey);
+function explain(name: string, { nodes, awaited, snapshot }: ClusterPlan): Explanation[] {
+  const { context } = snapshot;
   const isNamed = (...names: (string | undefined)[]): boolean =>
     names.some((one) => one?.toLowerCase() === name.toLowerCase());
   const describe = (
     node: Node | undefined,
     record: InventoryRecord | undefined,
     intent: Intent | undefined,
-    problems: Problem[],
+    problems: readonly Problem[],
   ): Explanation => ({
     node: node?.name ?? null,
-    cluster: survey.context.cluster.name,
+    cluster: context.cluster.name,
     machine: record?.key ?? node?.ownership?.machine ?? null,
     event: record?.event ?? null,
     owner: node?.ownership?.owner ?? null,
-    revision: survey.context.revision ?? null,
+    revision: context.ruleRevision ?? null,
     record: record?.machine ?? null,
     values: valuesOf(intent, node),
-    problems: survey.api
-      ? problems
+    order: null,
+    problems: !snapshot.isInferred
+      ? [...problems]
       : [
           ...problems,
           warning('not-live', 'no kubeconfig context reaches the cluster, so the node itself was not read'),
@@ -106,7 +111,7 @@ function explain(name: string, survey: Survey): Explanation[] {
   const joined = nodes.flatMap(({ node, decision: { assignment }, problems }) => {
     const matched = assignment.role === 'matched' ? assignment : undefined;
     if (!isNamed(node.name, matched?.record.machine.name, matched?.record.machine.id)) return [];
-    const isFromFile = node.ownership?.owner === CLI_OWNER && survey.context.owner !== CLI_OWNER;
+    const isFromFile = node.ownership?.owner === CLI_OWNER && context.owner !== CLI_OWNER;
     const remark = isFromFile
       ? '`nodesync apply` manages it, so pass its -c and -i'
       : REMARKS[assignment.role];
@@ -122,7 +127,7 @@ function explain(name: string, survey: Survey): Explanation[] {
   const toCome = awaited
     .filter(({ machine }) => isNamed(machine.name, machine.id))
     .map((record) => {
-      const intent = survey.scope.rulebook.intentFor(record, placeOf(record.machine, survey.scope.placement));
+      const intent = context.rulebook.intentFor(record, placeOf(record.machine, context.placement));
       return describe(undefined, record, intent, [
         ...intent.problems,
         warning('awaited', 'no node matches this machine yet'),
@@ -145,10 +150,11 @@ function asText({
   owner,
   revision,
   record,
+  order,
   values,
   problems,
 }: Explanation): string[] {
-  const facts = Object.entries({ machine, event, owner, 'rule revision': revision }).filter(
+  const facts = Object.entries({ machine, event, order, owner, 'rule revision': revision }).filter(
     ([, value]) => value !== null,
   );
   const rows = values.map(({ kind, key, value, rule, live, since, found }) => {
@@ -167,15 +173,26 @@ function asText({
   ];
 }
 
+async function addOrders(found: Explanation[], options: option.Options): Promise<void> {
+  const { findDeployment } = await import('../deployment.ts');
+  const { inventory } = await findDeployment(options);
+  for (const one of found) {
+    const source = sourceOf(one.machine ?? '');
+    const stored = one.machine && (await inventory.record(source, one.machine.slice(source.length + 1)));
+    if (stored) one.order = describeOrder(stored.order);
+  }
+}
+
 async function run(name: string, options: option.Options): Promise<void> {
   const { targets } = await (options.inventory === undefined ? targetsOfDeployment : targetsOfFile)(options);
-  const results = await forEachCluster(targets, ({ read }) => read());
-  const surveys = results.flatMap((one) => ('result' in one ? [one.result] : []));
-  const found = surveys.flatMap((survey) => explain(name, survey));
-  if (surveys.length < results.length) process.exitCode = EXIT.unfinished;
+  const results = await forEachCluster(targets, async ({ open }) => (await sync(await open())).plan);
+  const plans = results.flatMap((one) => ('result' in one ? [one.result] : []));
+  const found = plans.flatMap((plan) => explain(name, plan));
+  if (options.inventory === undefined) await addOrders(found, options);
+  if (plans.length < results.length) process.exitCode = EXIT.unfinished;
   if (found.some(({ problems }) => problems.some(isInvalidValue))) process.exitCode = EXIT.invalid;
   if (found.length === 0) {
-    const known = surveys.flatMap(({ assigned }) => assigned.nodes.map(({ node }) => node.name));
+    const known = plans.flatMap(({ nodes }) => nodes.map(({ node }) => node.name));
     throw new InputError(`found no node or machine ${quote(name)}${didYouMean(name, known)}`);
   }
   if (options.output === 'json') printJson({ nodes: found });

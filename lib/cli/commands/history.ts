@@ -1,11 +1,11 @@
 import { Command } from 'commander';
 import pMap from 'p-map';
-import { isoTime } from '../../util/duration.ts';
-import { keyOf, kindOf, type SettingId } from '../../model/stored/ownership.ts';
 import type { ClusterEntry, HistoryEntry } from '../../model/stored/items.ts';
-import { printable } from '../../util/text.ts';
-import type { Action } from '../../plan/diff/changes.ts';
+import { keyOf, kindOf, type SettingId } from '../../model/stored/ownership.ts';
 import { chooseClusters } from '../../operations/control.ts';
+import type { Action } from '../../plan/diff/changes.ts';
+import { isoTime } from '../../util/duration.ts';
+import { printable } from '../../util/text.ts';
 import { findDeployment } from '../deployment.ts';
 import * as option from '../options.ts';
 import { changeText } from '../output/diff-text.ts';

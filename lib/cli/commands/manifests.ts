@@ -1,6 +1,11 @@
 import { Command, Option } from 'commander';
-import { admissionManifests, manifestsYaml, namespaceManifest } from '../../kubernetes/manifests/index.ts';
-import { daemonSetAgentManifests, systemdAgentManifests } from '../../kubernetes/manifests/index.ts';
+import {
+  admissionManifests,
+  daemonSetAgentManifests,
+  manifestsYaml,
+  namespaceManifest,
+  systemdAgentManifests,
+} from '../../kubernetes/manifests/index.ts';
 import { VERSION } from '../../util/version.ts';
 import { note, print, printJson } from '../output/terminal.ts';
 

@@ -1,10 +1,10 @@
 import { Command } from 'commander';
-import { InputError } from '../../util/problem.ts';
-import { didYouMean, plural, printable, quote } from '../../util/text.ts';
-import { expectedOneOf } from '../../util/validation.ts';
 import { countByZone, type PlacedPool } from '../../placement/placement.ts';
 import { firstToRetire, nextDomain } from '../../placement/pool-advice.ts';
 import { findViolations } from '../../placement/violations.ts';
+import { InputError } from '../../util/problem.ts';
+import { didYouMean, plural, printable, quote } from '../../util/text.ts';
+import { expectedOneOf } from '../../util/validation.ts';
 import { EXIT } from '../exit.ts';
 import * as option from '../options.ts';
 import { note, paint, print, printJson, table } from '../output/terminal.ts';

@@ -1,9 +1,8 @@
 import { Command } from 'commander';
-import { summarize } from '../../plan/report/summary.ts';
-import { planSurvey } from '../../sync/load-from-file.ts';
 import { forEachCluster, targetsOfDeployment, targetsOfFile } from '../clusters.ts';
+import { planFor } from '../engine.ts';
 import * as option from '../options.ts';
-import { diffOf, type ClusterDiff } from '../output/diff.ts';
+import type { ClusterDiff } from '../output/diff.ts';
 import { report } from '../output/report.ts';
 
 /** A kubelet without an agent is awaited, like a node that has not joined. */
@@ -38,11 +37,7 @@ export const command = new Command('plan')
     const { targets, ...rest } = await (
       options.inventory === undefined ? targetsOfDeployment : targetsOfFile
     )(options);
-    const results = await forEachCluster(targets, async ({ read }) => {
-      const survey = await read();
-      const plan = planSurvey(survey);
-      return diffOf({ survey, plan, summary: summarize(plan, new Map(), survey.context) });
-    });
+    const results = await forEachCluster(targets, async ({ open }) => planFor(await open()));
     report(results, {
       output: options.output,
       verb: 'to change',

@@ -1,9 +1,9 @@
 import { Command, Option } from 'commander';
 import type { Deployment } from '../../aws/deployment.ts';
+import { push } from '../../operations/control.ts';
 import { isoTime } from '../../util/duration.ts';
 import { InputError } from '../../util/problem.ts';
 import { plural, printable, someOf } from '../../util/text.ts';
-import { push } from '../../operations/control.ts';
 import { findDeployment } from '../deployment.ts';
 import { readConfig } from '../inputs.ts';
 import * as option from '../options.ts';

@@ -1,17 +1,18 @@
 import { Command } from 'commander';
 import { KubeconfigFile } from '../../clusters/kubeconfig-file.ts';
+import { disown, release } from '../../operations/release.ts';
 import { Rulebook } from '../../rules/intent.ts';
+import { systemClock } from '../../util/clock.ts';
 import { InputError } from '../../util/problem.ts';
 import { plural } from '../../util/text.ts';
-import { collectAfter } from '../../operations/apply.ts';
-import { disown, release } from '../../operations/release.ts';
 import { connect } from '../clusters.ts';
+import { describeApplied } from '../engine.ts';
+import { EXIT } from '../exit.ts';
 import { readConfig } from '../inputs.ts';
+import { stopOnSignal } from '../interruption.ts';
 import * as option from '../options.ts';
-import { diffOf } from '../output/diff.ts';
 import { report } from '../output/report.ts';
 import { note, print, printJson, progress } from '../output/terminal.ts';
-import { EXIT } from '../exit.ts';
 
 async function run(node: string | undefined, options: option.Options & { keep?: boolean }): Promise<void> {
   const kubeconfig = await KubeconfigFile.load(options.kubeconfig);
@@ -32,8 +33,12 @@ async function run(node: string | undefined, options: option.Options & { keep?: 
     if (skipped.length > 0) process.exitCode = EXIT.unfinished;
     return;
   }
-  const released = await release(api, request, progress);
-  const result = await diffOf(released).finally(() => collectAfter(released));
+  const released = await release(api, request, {
+    clock: systemClock,
+    signal: stopOnSignal(),
+    onProgress: progress,
+  });
+  const result = await describeApplied(released, api);
   const isUnfinished = (): boolean => result.counts.outOfSync > 0 || result.rolloutBlocked !== undefined;
   report([{ name, result }], { output: options.output, verb: 'released', isUnfinished });
 }

@@ -1,9 +1,9 @@
 import { Command } from 'commander';
-import { canonicalJson } from '../../util/hash.ts';
 import { CORDON, keyOf, kindOf, taintOf, type Kind, type SettingId } from '../../model/stored/ownership.ts';
+import { describeValues } from '../../plan/report/describe.ts';
+import { canonicalJson } from '../../util/hash.ts';
 import { isError } from '../../util/problem.ts';
 import { printable } from '../../util/text.ts';
-import { describeValues } from '../../plan/report/describe.ts';
 import { EXIT } from '../exit.ts';
 import { readConfig, readListing } from '../inputs.ts';
 import * as option from '../options.ts';

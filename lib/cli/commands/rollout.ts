@@ -1,13 +1,18 @@
 import { Command } from 'commander';
+import { uniq } from 'es-toolkit';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { MINUTE, SECOND } from '../../util/duration.ts';
-import { unique } from '../../util/lists.ts';
-import { InputError } from '../../util/problem.ts';
 import type { RolloutControl } from '../../model/stored/items.ts';
-import { plural, printable } from '../../util/text.ts';
-import { parseSkip } from '../../plan/rollout/node-state.ts';
-import { fleetStatus, type ClusterView, type FleetView } from '../../operations/fleet-status.ts';
 import { awaitPasses, chooseClusters, requestPasses } from '../../operations/control.ts';
+import {
+  fleetStatus,
+  isPassFailing,
+  type ClusterView,
+  type FleetView,
+} from '../../operations/fleet-status.ts';
+import { parseSkip } from '../../plan/rollout/node-state.ts';
+import { MINUTE, SECOND } from '../../util/duration.ts';
+import { InputError } from '../../util/problem.ts';
+import { plural, printable } from '../../util/text.ts';
 import { findDeployment } from '../deployment.ts';
 import { EXIT } from '../exit.ts';
 import * as option from '../options.ts';
@@ -31,14 +36,14 @@ function asText(cluster: ClusterView): string[] {
   return [title, ...[...remarks, ...attentionLines(nodesOf(cluster))].map((line) => `  ${line}`)];
 }
 
-function isMoving({ clusters, revision, nextWaveWaitsFor }: FleetView): boolean {
-  const active = clusters.filter(({ reachable, mode }) => reachable !== false && mode === 'enforce');
+function isMoving({ clusters, revision, nextWaveIsStuck }: FleetView): boolean {
+  const active = clusters.filter(
+    ({ reachable, mode, ...cluster }) => reachable !== false && mode === 'enforce' && !isPassFailing(cluster),
+  );
   const isRolling = ({ kubelet: { phases, blocked } }: ClusterView): boolean =>
     !blocked && Boolean(phases.waiting ?? phases.updating ?? phases.draining);
   // A later wave comes by itself only while the one before is merely slow.
-  const isStuck =
-    active.some(({ kubelet }) => kubelet.blocked) ||
-    !/^$|tick|not synced|under way/.test(nextWaveWaitsFor ?? '');
+  const isStuck = nextWaveIsStuck || active.some(({ kubelet }) => kubelet.blocked);
   return active.some((cluster) => isRolling(cluster) || (cluster.revision !== revision && !isStuck));
 }
 
@@ -104,7 +109,7 @@ async function skip(
   if (selector === undefined) throw new InputError('pass a selector or a node name, or --clear');
   parseSkip(selector);
   await steer(undefined, options, `Skipping ${selector}`, (rollout) => ({
-    skip: unique([...rollout.skip, selector]),
+    skip: uniq([...rollout.skip, selector]),
   }));
   const clusters = await chooseClusters(await findDeployment(options), options.cluster);
   if (!clusters.some(({ status }) => status.kubelet.skipped))

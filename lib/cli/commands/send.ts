@@ -1,18 +1,21 @@
 import { Command } from 'commander';
+import { uniq } from 'es-toolkit';
 import pMap from 'p-map';
 import type { Deployment } from '../../aws/deployment.ts';
 import { absenceFrom } from '../../inventory/listing.ts';
+import { resolveEvent } from '../../inventory/order.ts';
 import { aliasResolver } from '../../model/api/config.ts';
 import { machineIdOf, type MachineEvent } from '../../model/api/event.ts';
-import { countBy, groupBy, unique } from '../../util/lists.ts';
 import { UNASSIGNED, type Machine } from '../../model/api/machine.ts';
-import { InputError } from '../../util/problem.ts';
 import type { MachineRecord } from '../../model/stored/items.ts';
-import { didYouMean, plural, quote, someOf } from '../../util/text.ts';
 import { eventsFor, liveIds, sendImport } from '../../operations/send.ts';
+import { countBy, groupBy } from '../../util/lists.ts';
+import { InputError } from '../../util/problem.ts';
+import { didYouMean, plural, quote, someOf } from '../../util/text.ts';
 import { findDeployment } from '../deployment.ts';
 import { EXIT } from '../exit.ts';
 import { readConfig, readListing } from '../inputs.ts';
+import { stopOnSignal } from '../interruption.ts';
 import * as option from '../options.ts';
 import { note, print, printJson } from '../output/terminal.ts';
 
@@ -27,6 +30,19 @@ function refuseIncomparable(events: MachineEvent[], records: Map<string, Machine
   throw new InputError(
     `nothing was sent: for ${someOf(ids)}, only one of the file and the stored record has a version; --force starts the order anew`,
   );
+}
+
+/** The events that say something new, and that the deployment will ignore. */
+function losingEvents(
+  events: MachineEvent[],
+  records: Map<string, MachineRecord>,
+  now: number,
+): MachineEvent[] {
+  return events.filter((event) => {
+    const stored = records.get(machineIdOf(event));
+    const resolution = stored && resolveEvent({ event, id: '', sentAt: now, place: 0 }, stored, now);
+    return resolution?.verdict === 'superseded' && resolution.ignored;
+  });
 }
 
 async function warnOfUnknownClusters({ clusters, rules }: Deployment, machines: Machine[]): Promise<void> {
@@ -53,10 +69,7 @@ async function send(options: option.Options & { force?: boolean }): Promise<void
 
   if (prune && listing.rejected.some(({ id }) => id === undefined))
     note('warning: nothing is pruned, because a bad record could be any machine');
-  const deleted = unique([
-    ...listing.deleted,
-    ...(prune ? liveIds(records).filter(absenceFrom(listing)) : []),
-  ]);
+  const deleted = uniq([...listing.deleted, ...(prune ? liveIds(records).filter(absenceFrom(listing)) : [])]);
   const events = eventsFor({ ...listing, deleted }, { source, force });
 
   const imports = await pMap(
@@ -67,14 +80,33 @@ async function send(options: option.Options & { force?: boolean }): Promise<void
 
   if (!force) for (const [some, stored] of imports) refuseIncomparable(some, stored);
   await warnOfUnknownClusters(deployment, listing.machines);
-  for (const [some, stored] of imports) await sendImport(deployment, some, stored);
+  const losing = imports.flatMap(([some, stored]) => losingEvents(some, stored, deployment.clock.now()));
+  const signal = stopOnSignal();
+  let sent = 0;
+  for (const [some, stored] of imports) sent += await sendImport(deployment, some, stored, { signal });
+  if (sent < events.length)
+    throw new InputError(
+      `interrupted after ${sent} of ${plural(events.length, 'event')}; send the file again to finish`,
+    );
 
+  const superseded = losing.map(machineIdOf);
   if (options.output === 'json')
-    printJson({ upserted: listing.machines.length, deleted: deleted.length, rejected: listing.rejected });
+    printJson({
+      upserted: listing.machines.length,
+      deleted: deleted.length,
+      rejected: listing.rejected,
+      superseded,
+    });
   else
     print(
       `Sent ${plural(listing.machines.length, 'machine')}${deleted.length > 0 ? ` and ${plural(deleted.length, 'delete')}` : ''}.`,
     );
+  if (losing.length > 0)
+    note(
+      `warning: this will not change ${someOf(superseded)}: the stored record has a later version or time; --force starts the order anew`,
+    );
+  // A saved event may well be old. A plain record is meant to count from now.
+  if (losing.some(({ version, time }) => (version ?? time) === undefined)) process.exitCode = EXIT.unfinished;
   if (listing.rejected.length > 0) process.exitCode = EXIT.invalid;
 }
 

@@ -1,9 +1,9 @@
 import { InvokeCommand, LambdaClient } from '@aws-sdk/client-lambda';
 import { Command } from 'commander';
 import type { Deployment } from '../../aws/deployment.ts';
+import { awaitPasses, chooseClusters, requestPasses } from '../../operations/control.ts';
 import { MINUTE } from '../../util/duration.ts';
 import { someOf } from '../../util/text.ts';
-import { awaitPasses, chooseClusters, requestPasses } from '../../operations/control.ts';
 import { findDeployment } from '../deployment.ts';
 import { EXIT } from '../exit.ts';
 import * as option from '../options.ts';

@@ -1,10 +1,11 @@
 import { Command } from 'commander';
+import { uniq } from 'es-toolkit';
 import { loadConfig } from '../../config/load.ts';
+import { clusterSettings, type Config } from '../../model/api/config.ts';
 import { factsOf, hasFact } from '../../rules/facts.ts';
 import { rulesOf } from '../../rules/intent.ts';
 import { filesForCluster, filesForMachine } from '../../rules/platform9.ts';
-import { clusterSettings, type Config } from '../../model/api/config.ts';
-import { groupBy, unique } from '../../util/lists.ts';
+import { groupBy } from '../../util/lists.ts';
 import { InputError, error, isError, warning, type Problem } from '../../util/problem.ts';
 import { didYouMean, plural, quote, someOf } from '../../util/text.ts';
 import { EXIT } from '../exit.ts';
@@ -20,11 +21,11 @@ function unknownFacts(config: Config, rendered: Rendered[]): Problem[] {
   const machines = rendered.map(({ record, cluster, failureDomain }) =>
     factsOf(record, cluster ?? undefined, failureDomain),
   );
-  const attributes = (): string[] => unique(machines.flatMap((machine) => [...machine.attributes.keys()]));
+  const attributes = (): string[] => uniq(machines.flatMap((machine) => [...machine.attributes.keys()]));
   const hint = (fact: string): string =>
     fact.startsWith('attributes.') ? didYouMean(fact.slice('attributes.'.length), attributes()) : '';
   return rulesOf(config).flatMap(({ title, facts }) =>
-    unique(facts)
+    uniq(facts)
       .filter((fact) => !machines.some((machine) => hasFact(machine, fact)))
       .map((fact) => warning('unknown-fact', `${title} reads ${fact}, which no machine has${hint(fact)}`)),
   );
@@ -33,10 +34,10 @@ function unknownFacts(config: Config, rendered: Rendered[]): Problem[] {
 /** A misspelt role or pool is no error either: it just matches nothing. */
 function unknownNames(config: Config, rendered: Rendered[]): Problem[] {
   const machines = rendered.map(({ record }) => record.machine);
-  const roles = unique(machines.flatMap((machine) => machine.roles));
+  const roles = uniq(machines.flatMap((machine) => machine.roles));
   const pools = config.pools.map(({ name }) => name);
   const nearMisses = (names: string[], known: string[], what: (name: string) => string): Problem[] =>
-    unique(names)
+    uniq(names)
       .filter((name) => !known.includes(name) && !name.includes('*') && didYouMean(name, known))
       .map((name) => warning('unknown-name', what(quote(name)) + didYouMean(name, known)));
   return [

@@ -1,7 +1,7 @@
+import type { Action } from '../../plan/diff/changes.ts';
 import { countBy } from '../../util/lists.ts';
 import type { Problem } from '../../util/problem.ts';
 import { plural, printable, quote, someOf } from '../../util/text.ts';
-import type { Action } from '../../plan/diff/changes.ts';
 import type { ChangeLine, ClusterDiff, NodeDiff } from './diff.ts';
 import { paint, type Colour } from './terminal.ts';
 
@@ -41,7 +41,15 @@ export function nodeLines({ changes, kubelet, problems }: NodeDiff, colour: Pain
   ];
 }
 
-export function clusterNotes({ live, mode, awaited, hold, rolloutBlocked }: ClusterDiff): string[] {
+export function clusterNotes({
+  live,
+  mode,
+  awaited,
+  hold,
+  rolloutBlocked,
+  drains,
+  cutShort,
+}: ClusterDiff): string[] {
   return [
     ...(live
       ? []
@@ -51,6 +59,14 @@ export function clusterNotes({ live, mode, awaited, hold, rolloutBlocked }: Clus
     ...(mode === 'observe' ? ['It is in observe mode, so no node is changed.'] : []),
     ...(awaited.length > 0
       ? [`${plural(awaited.length, 'machine has', 'machines have')} no node yet: ${someOf(awaited)}`]
+      : []),
+    ...drains
+      .filter(({ pods }) => pods.length > 0)
+      .map(({ node, pods }) => `${node} is drained before its kubelet restarts: ${someOf(pods)}`),
+    ...(cutShort
+      ? [
+          `Cut short (${cutShort.cause}), with ${plural(cutShort.left, 'node')} left. Run this again to finish.`,
+        ]
       : []),
     ...(rolloutBlocked ? [`Kubelet rollout: ${rolloutBlocked}`] : []),
     ...(hold ? [`A change to ${plural(hold.nodes, 'node')} is held: ${hold.cause}.`] : []),

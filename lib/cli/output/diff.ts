@@ -1,19 +1,21 @@
 // The result of `plan`, `apply` and `release`, in the shape that `-o json` prints.
-import { leavesOf } from '../../rules/rule.ts';
-import { readKubeletConfig } from '../../kubernetes/kubelet-configs.ts';
-import { canonicalJson } from '../../util/hash.ts';
+import { uniq } from 'es-toolkit';
 import type { KubeletFields } from '../../model/stored/kubelet-annotations.ts';
-import { groupBy, unique } from '../../util/lists.ts';
 import { keyOf, kindOf, type Kind } from '../../model/stored/ownership.ts';
-import { isError, type Problem } from '../../util/problem.ts';
 import type { Counts, Hold, KubeletPhase } from '../../model/stored/status.ts';
+import type { Applied } from '../../operations/apply.ts';
+import { placeOf } from '../../placement/placement.ts';
 import type { Action, Change } from '../../plan/diff/changes.ts';
-import { machineKeyOf } from '../../plan/plan-cluster.ts';
+import { machineKeyOf } from '../../plan/diff/node.ts';
+import { concernsOf } from '../../plan/report/attention.ts';
 import { describeHeld } from '../../plan/report/describe.ts';
 import type { Outcome } from '../../plan/report/outcome.ts';
-import { placeOf } from '../../placement/placement.ts';
-import { concernsOf, type NodeSummary } from '../../plan/report/summary.ts';
-import type { Applied } from '../../operations/apply.ts';
+import type { NodeSummary, Summary } from '../../plan/report/summary.ts';
+import type { ClusterPlan } from '../../plan/snapshot.ts';
+import { leavesOf } from '../../rules/rule.ts';
+import { canonicalJson } from '../../util/hash.ts';
+import { groupBy } from '../../util/lists.ts';
+import { isError, type Problem } from '../../util/problem.ts';
 
 export interface ChangeLine {
   action: Action;
@@ -44,6 +46,12 @@ export interface ClusterDiff {
   awaited: string[];
   hold?: Pick<Hold, 'nodes' | 'cause' | 'changes'>;
   rolloutBlocked?: string;
+  /** The kubelet revisions that are published as ConfigMaps. */
+  configMaps: string[];
+  /** The pods that have to leave a node before its kubelet restarts. */
+  drains: { node: string; pods: string[] }[];
+  /** The run ended early: why, and how many nodes were still to be written. */
+  cutShort?: { cause: string; left: number };
 }
 
 const lineOf = (
@@ -60,46 +68,56 @@ const lineOf = (
 });
 
 /** `written` is absent for a plan, of which nothing was carried out. */
-export async function diffOf(applied: Omit<Applied, 'written'> & Partial<Applied>): Promise<ClusterDiff> {
-  const { survey, plan, summary, written } = applied;
-  const { cluster, readOnly } = survey.context;
+export function diffOf(
+  summary: Summary & Partial<Applied>,
+  configs: KubeletConfigs = new Map(),
+): ClusterDiff {
+  const { plan, written } = summary;
+  const { cluster, readOnly } = plan.snapshot.context;
   const writes = groupBy(written ?? [], (outcome) => outcome.plan.node.name);
-  const kubeletBefore = kubeletReader(applied);
 
   const nodes: NodeDiff[] = [];
   for (const one of summary.nodes) {
     const { name } = one.plan.node;
     const own = written && (writes.get(name) ?? []);
-    const [changes, kubelet] = [
-      linesOf(one, own, readOnly),
-      await kubeletDiff(one, own ?? [], kubeletBefore),
-    ];
+    const changes = linesOf(one, own, readOnly);
+    const kubelet = kubeletDiff(one, own ?? [], configs);
     const problems = concernsOf(one).filter(
       (concern): concern is Problem => concern.severity !== 'info' && concern.code !== 'held',
     );
     if (changes.length > 0 || kubelet || problems.length > 0)
       nodes.push({ name, machine: machineKeyOf(one.plan), changes, kubelet, problems });
   }
-  const invalid = invalidAwaited(survey);
+  const invalid = invalidAwaited(plan);
   nodes.push(...invalid);
   const counts = { ...summary.counts, invalid: summary.counts.invalid + invalid.length };
   const { held, cause = '' } = plan.guard;
   return {
     name: cluster.name,
-    live: survey.api !== undefined,
+    live: !plan.snapshot.isInferred,
     mode: cluster.mode,
     counts,
     nodes,
     awaited: plan.awaited.map(({ machine }) => machine.name),
     hold: held.length > 0 ? { nodes: held.length, cause, changes: describeHeld(held) } : undefined,
-    rolloutBlocked: applied.gaveUp ?? (readOnly ? undefined : plan.rollout.blocked),
+    rolloutBlocked: summary.gaveUp ?? (readOnly ? undefined : plan.rollout.blocked),
+    configMaps: plan.configMaps.map(({ revision }) => revision),
+    drains: plan.drains.map(({ node, pods }) => ({
+      node: node.name,
+      pods: pods.map(({ namespace, name }) => `${namespace}/${name}`),
+    })),
+    cutShort:
+      written && !summary.finished
+        ? { cause: summary.failure?.message ?? 'interrupted', left: counts.outOfSync }
+        : undefined,
   };
 }
 
 /** A machine's values are invalid whether or not its node has joined. */
-function invalidAwaited({ assigned, scope }: Applied['survey']): NodeDiff[] {
-  return assigned.awaited.flatMap((record) => {
-    const { problems } = scope.rulebook.intentFor(record, placeOf(record.machine, scope.placement));
+function invalidAwaited({ awaited, snapshot }: ClusterPlan): NodeDiff[] {
+  const { rulebook, placement } = snapshot.context;
+  return awaited.flatMap((record) => {
+    const { problems } = rulebook.intentFor(record, placeOf(record.machine, placement));
     return problems.some(isError)
       ? [{ name: record.machine.name, machine: record.key, changes: [], problems }]
       : [];
@@ -124,29 +142,15 @@ function linesOf(
   ];
 }
 
-type KubeletReader = (node: string, revision: string | null) => Promise<KubeletFields>;
+type KubeletConfigs = ReadonlyMap<string, KubeletFields>;
 
-function kubeletReader({ survey: { api, assigned } }: Pick<Applied, 'survey'>): KubeletReader {
-  const inferred = new Map(
-    api ? [] : assigned.nodes.map(({ node, kubeletBefore }) => [node.name, kubeletBefore]),
-  );
-  const read = new Map<string, KubeletFields | undefined>();
-  return async (node, revision) => {
-    if (!api || revision === null) return inferred.get(node) ?? {};
-    // Without the old file, every field shows as added.
-    if (!read.has(revision))
-      read.set(revision, await readKubeletConfig(api, revision).catch(() => undefined));
-    return read.get(revision) ?? {};
-  };
-}
-
-async function kubeletDiff(
+function kubeletDiff(
   { plan, rolloutState }: NodeSummary,
   writes: Outcome[],
-  readBefore: KubeletReader,
-): Promise<NodeDiff['kubelet']> {
-  const wasHanded = writes.some((write) => write.plan.decision.pointer);
-  if (!rolloutState || (!wasHanded && ['current', 'unchanged'].includes(rolloutState.phase)))
+  configs: KubeletConfigs,
+): NodeDiff['kubelet'] {
+  const wasAssigned = writes.some((write) => write.plan.decision.pointer);
+  if (!rolloutState || (!wasAssigned && ['current', 'unchanged'].includes(rolloutState.phase)))
     return undefined;
   const first = writes[0]?.plan.node ?? plan.node;
   const { assignment } = plan.decision;
@@ -156,19 +160,17 @@ async function kubeletDiff(
       : [];
   const from = first.report?.current ?? null;
   const before = new Map(
-    leavesOf(await readBefore(first.name, from)).map(({ path, value }) => [
-      path.join('.'),
-      canonicalJson(value),
-    ]),
+    leavesOf(configs.get(from ?? '') ?? {}).map(({ path, value }) => [path.join('.'), canonicalJson(value)]),
   );
   const after = new Map(
     wanted.map(({ path, value, rule }) => [path.join('.'), { text: canonicalJson(value), rule }]),
   );
 
-  const changes = unique([...before.keys(), ...after.keys()])
+  const changes = uniq([...before.keys(), ...after.keys()])
     .sort()
     .flatMap((key): ChangeLine[] => {
-      const [was, now] = [before.get(key), after.get(key)];
+      const was = before.get(key);
+      const now = after.get(key);
       if (was === now?.text) return [];
       const action = now && was === undefined ? 'add' : now ? 'change' : 'remove';
       return [
@@ -182,8 +184,5 @@ async function kubeletDiff(
         },
       ];
     });
-  // A plan hands nothing out, so the node that would be next is waiting like the others.
-  const phase =
-    plan.decision.pointer && !wasHanded && rolloutState.phase === 'updating' ? 'waiting' : rolloutState.phase;
-  return { phase, from, to: rolloutState.target?.revision ?? null, changes };
+  return { phase: rolloutState.phase, from, to: rolloutState.target?.revision ?? null, changes };
 }

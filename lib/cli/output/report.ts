@@ -28,7 +28,9 @@ export function report(
 ): void {
   const clusters = results.flatMap((one) => ('result' in one ? [one.result] : []));
   const errors = results.flatMap((one) =>
-    'error' in one ? [{ cluster: one.name, message: one.error }] : [],
+    [('error' in one ? one.error : one.result.cutShort?.cause) ?? []]
+      .flat()
+      .map((message) => ({ cluster: one.name, message })),
   );
   if (output === 'json') printJson({ clusters, errors, rejected, unpreviewed });
   else if (output === 'markdown')

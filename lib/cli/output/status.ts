@@ -1,8 +1,13 @@
 import type { Deployment } from '../../aws/deployment.ts';
-import { MINUTE, formatDuration } from '../../util/duration.ts';
 import type { Attention, Hold } from '../../model/stored/status.ts';
+import {
+  fleetStatus,
+  isPassFailing,
+  type ClusterView,
+  type FleetView,
+} from '../../operations/fleet-status.ts';
+import { MINUTE, formatDuration } from '../../util/duration.ts';
 import { plural, printable } from '../../util/text.ts';
-import { fleetStatus, type ClusterView, type FleetView } from '../../operations/fleet-status.ts';
 import { EXIT } from '../exit.ts';
 import type { Options } from '../options.ts';
 import { paint, printJson, printLines, table, type Colour } from './terminal.ts';
@@ -33,7 +38,9 @@ export async function showStatus(
   const hasTrouble = ({ known, reachable, hold, failed, conflicts, kubelet }: ClusterView): boolean =>
     (known && reachable === false) || hold !== null || failed + conflicts + kubelet.failed > 0;
   const hasSourceErrors = fleet.clusterSourceErrors.length > 0 || fleet.sources.some(({ error }) => error);
-  return hasSourceErrors || fleet.clusters.some(hasTrouble) ? EXIT.unfinished : EXIT.clean;
+  return hasSourceErrors || fleet.clusters.some(hasTrouble) || fleet.clusters.some(isPassFailing)
+    ? EXIT.unfinished
+    : EXIT.clean;
 }
 
 function fleetLines({
@@ -44,6 +51,7 @@ function fleetLines({
   setAside,
   clusterSourceErrors,
   sources,
+  imports,
 }: FleetView): string[] {
   const isTicking = lastTick !== null && Date.now() - Date.parse(lastTick) < 5 * MINUTE;
   return [
@@ -51,6 +59,10 @@ function fleetLines({
     ...(isTicking ? [] : [`The sweep function last ran: ${ago(lastTick)}.`]),
     ...(nextWaveWaitsFor ? [`The next wave waits for: ${nextWaveWaitsFor}.`] : []),
     ...(setAside > 0 ? [`${plural(setAside, 'message')} set aside; \`nodesync redrive\` shows why.`] : []),
+    ...imports.map(
+      ({ source, openedAt, parts, received, awaitedUntil }) =>
+        `An import from ${source}, opened ${ago(openedAt)}, has ${received} of ${plural(parts, 'message')}. Its disruptive changes wait for the rest until ${awaitedUntil}, or until \`nodesync send\` brings its machines again.`,
+    ),
     ...clusterSourceErrors.map((error) => `Cluster source ${error}`),
     ...sources.flatMap(({ name, lastRead, stale, machines, error, rejected }) => [
       `Source ${name}: read ${ago(lastRead)}${machines === null ? '' : `, ${plural(machines, 'machine')}`}${stale ? ', stale' : ''}${error ? `; the last try failed: ${error}` : ''}`,
@@ -60,6 +72,7 @@ function fleetLines({
 }
 
 function stateOf({ known, reachable, mode, conditions }: ClusterView): string {
+  if (isPassFailing({ conditions })) return paint('red', 'failing');
   if (!known) return paint('yellow', 'unknown');
   if (reachable === false)
     return paint('red', conditions.find(({ type }) => type === 'Unreachable')?.reason ?? 'unreachable');
@@ -86,7 +99,8 @@ function overview(clusters: ClusterView[]): string[] {
   ];
   const rows = clusters.map((cluster) => {
     const { upToDate, needsRollout, failed } = cluster.kubelet;
-    const [configured, agents] = [upToDate + needsRollout + failed, cluster.agents + cluster.agentsSilent];
+    const configured = upToDate + needsRollout + failed;
+    const agents = cluster.agents + cluster.agentsSilent;
     return [
       printable(cluster.name),
       stateOf(cluster),

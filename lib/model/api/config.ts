@@ -117,6 +117,8 @@ export function clusterSettings(config: Config, nameOrAlias: string): ClusterSet
   };
 }
 
+export const namesOf = ({ name, aliases }: ClusterSettings): string[] => [name, ...aliases];
+
 /** Maps an alias to its cluster's name, and any other name to itself. */
 export function aliasResolver(config: Config): (nameOrAlias: string) => string {
   const names = new Map(

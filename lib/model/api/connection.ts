@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { openObject } from '../stored/open-object.ts';
 
 const tags = z.record(z.string(), z.string());
 
@@ -31,22 +32,22 @@ export const clusterSourceSchema = z.discriminatedUnion('type', [
 
 export type ClusterSource = z.infer<typeof clusterSourceSchema>;
 
-const eksSchema = z.object({ type: z.literal('eks'), arn: z.string(), roleArn: z.string().optional() });
-const secretSchema = z.object({ type: z.literal('secret'), id: z.string() });
+const eksSchema = openObject({ type: z.literal('eks'), arn: z.string(), roleArn: z.string().optional() });
+const secretSchema = openObject({ type: z.literal('secret'), id: z.string() });
 const directSchema = z.discriminatedUnion('type', [eksSchema, secretSchema]);
 
 /** Where one cluster's address and credentials are kept. It holds neither. */
 export const connectionSchema = z.discriminatedUnion('type', [
   eksSchema,
   secretSchema,
-  z.object({
+  openObject({
     type: z.literal('managed'),
     via: directSchema,
     namespace: z.string(),
     name: z.string(),
     key: z.string(),
   }),
-  z.object({ type: z.literal('context'), path: z.string(), context: z.string() }),
+  openObject({ type: z.literal('context'), path: z.string(), context: z.string() }),
 ]);
 
 export type Connection = z.infer<typeof connectionSchema>;

@@ -1,14 +1,15 @@
-// The values of table items. Fields may be added; anything else needs a new format version.
+// The values of table items. Fields may be added, and unknown ones are kept. Anything else needs a new format version.
 import * as z from 'zod';
 import { connectionSchema } from '../api/connection.ts';
 import type { Machine } from '../api/machine.ts';
+import { openObject } from './open-object.ts';
 import type { ClusterStatus } from './status.ts';
 
 const optionalText = z.string().optional();
 const texts = z.record(z.string(), z.string());
 
 /** Only the shape: a record that was accepted once must open under any later rules for input. */
-const storedMachineSchema: z.ZodType<Machine> = z.object({
+const storedMachineSchema: z.ZodType<Machine> = openObject({
   name: z.string(),
   id: z.string(),
   cluster: optionalText,
@@ -26,14 +27,14 @@ const storedMachineSchema: z.ZodType<Machine> = z.object({
 });
 
 const orderSchema = z.union([
-  z.object({ version: z.number() }),
-  z.object({ microseconds: z.number(), place: z.number() }),
+  openObject({ version: z.number() }),
+  openObject({ microseconds: z.number(), place: z.number() }),
 ]);
 
 export type Order = z.infer<typeof orderSchema>;
 
-/** The authority on one machine. It outlives a delete, so that a late event cannot bring the machine back. */
-export const recordSchema = z.object({
+/** The newest state of one machine. It outlives a delete, so that a late event cannot bring the machine back. */
+export const recordSchema = openObject({
   machine: storedMachineSchema.nullable(),
   order: orderSchema,
   event: z.string(),
@@ -42,39 +43,61 @@ export const recordSchema = z.object({
   forcedAt: z.number().optional(),
   /** Clusters that the machine has left, and that have not been told yet. */
   left: z.array(z.string()),
+  /** The import that brought it. */
+  import: optionalText,
 });
 
 export type MachineRecord = z.infer<typeof recordSchema>;
 
 /** A cluster's copy of a record. Null once the machine has left. */
-export const clusterCopySchema = z.object({
+export const clusterCopySchema = openObject({
   machine: storedMachineSchema.nullable(),
   event: z.string(),
   at: z.number(),
+  /** The import that brought it, or null for a single event. Release 1 did not say. */
+  import: z.string().nullish(),
 });
 
-export const pendingChangeSchema = z.object({ sentAt: z.number(), event: optionalText });
+export type ClusterCopy = z.infer<typeof clusterCopySchema>;
 
-/** By machine key: its node, and a hash of all that the full pass concluded about the pair. */
+/** An event that lost to a record which had been sent before it, perhaps under a version or time in the future. */
+export const ignoredEventSchema = openObject({
+  event: z.string(),
+  name: z.string(),
+  order: orderSchema,
+  lostTo: z.string(),
+  lostToOrder: orderSchema,
+});
+
+export type IgnoredEvent = z.infer<typeof ignoredEventSchema>;
+
+export const pendingChangeSchema = openObject({ sentAt: z.number(), event: optionalText });
+
+/** By machine key: its node's name, and the pair's `fastPathKey`. */
 export const nodeIndexSchema = z.array(z.tuple([z.string(), z.tuple([z.string(), z.string()])]));
 
-const disruptionSchema = z.object({
+const disruptionSchema = openObject({
   node: z.string(),
   /** The labels that it lost, each as `key` and as `key=value`. */
   lost: z.array(z.string()),
 });
 
 export type Disruption = z.infer<typeof disruptionSchema>;
+export type Dated<T> = T & { at: number };
 export const disruptionsSchema = z.array(disruptionSchema);
 
 export const labelCountsSchema = z.array(z.tuple([z.string(), z.number()]));
-export const approvalSchema = z.object({
+export type LabelCounts = z.infer<typeof labelCountsSchema>;
+
+export const approvalSchema = openObject({
   fingerprints: z.array(z.string()),
   ids: z.array(z.string()).default([]),
   at: z.number(),
 });
 
-const rolloutControlSchema = z.object({
+export type Approval = z.infer<typeof approvalSchema>;
+
+const rolloutControlSchema = openObject({
   paused: z.boolean().default(false),
   /** Counts retries. A pointer that failed under a lower count gets another try. */
   retries: z.number().default(0),
@@ -85,7 +108,7 @@ const rolloutControlSchema = z.object({
 export type RolloutControl = z.infer<typeof rolloutControlSchema>;
 
 /** What operators have asked of one cluster. */
-export const controlSchema = z.object({
+export const controlSchema = openObject({
   paused: z.boolean().default(false),
   rollout: rolloutControlSchema.prefault({}),
   /** Counts requests for a full pass. A counter, since an operator's clock need not agree with a function's. */
@@ -100,7 +123,7 @@ export const controlSchema = z.object({
 export type Control = z.infer<typeof controlSchema>;
 
 /** How a cluster's name leads to its credentials. */
-export const bindingSchema = z.object({
+export const bindingSchema = openObject({
   /** Absent when several connections claim the name and none had it before. */
   connection: connectionSchema.optional(),
   rivals: z.array(z.string()).default([]),
@@ -111,15 +134,17 @@ export const bindingSchema = z.object({
 
 export type ClusterBinding = z.infer<typeof bindingSchema>;
 
-/** Each part has one writer: passes write the status, operators the control, and discovery the link. */
+/** Passes write the status, and operators the control. Discovery, `join` and `leave` write the binding. */
 export interface ClusterEntry {
   name: string;
   status: ClusterStatus;
   control: Control;
   binding?: ClusterBinding;
+  /** One of the three cannot be read, and `status.error` says which. Nothing may be done to the cluster. */
+  isUnreadable?: true;
 }
 
-export const fleetSchema = z.object({
+export const fleetSchema = openObject({
   /** The rule revision that all clusters are to reach. 0 is the empty configuration. */
   revision: z.number().default(0),
   /** Clusters whose wave has not started, with the revision that they stay on. */
@@ -133,17 +158,19 @@ export const fleetSchema = z.object({
 
 export type FleetState = z.infer<typeof fleetSchema>;
 
-export const revisionSchema = z.object({ hash: z.string(), parts: z.number(), at: z.number() });
+export const revisionSchema = openObject({ hash: z.string(), parts: z.number(), at: z.number() });
 
-export const tickSchema = z.object({
+export const tickSchema = openObject({
   at: z.number(),
   /** Cluster sources that could not be listed. */
   errors: z.array(z.string()),
   /** Why the next wave has not started. */
   waitingFor: optionalText,
+  /** That will not pass by itself. */
+  isStuck: z.boolean().optional(),
 });
 
-export const sourceStateSchema = z.object({
+export const sourceStateSchema = openObject({
   /** A pull that is under way holds the source until then. */
   busyUntil: z.number().default(0),
   triedAt: z.number().optional(),
@@ -155,15 +182,26 @@ export const sourceStateSchema = z.object({
 
 export type SourceState = z.infer<typeof sourceStateSchema>;
 
+/** Stands among an import's clusters when they are unknown, because an event does not say where its machine was. */
+export const ANY_CLUSTER = '';
+
 /** A set of messages that make up one change to the inventory. */
-export const importSchema = z.object({
+export const importSchema = openObject({
   source: z.string(),
   parts: z.number(),
   clusters: z.array(z.string()),
   openedAt: z.number(),
+  /** One bit for each part that is stored, in hexadecimal. */
+  received: z
+    .string()
+    .regex(/^[0-9a-f]+$/)
+    .optional(),
+  heardAt: z.number().optional(),
 });
 
-export const decisionSchema = z.object({
+export type Import = z.infer<typeof importSchema>;
+
+export const decisionSchema = openObject({
   failureDomain: z.string(),
   previous: optionalText,
   at: z.number(),
@@ -172,7 +210,7 @@ export const decisionSchema = z.object({
 
 export type PlacementDecision = z.infer<typeof decisionSchema>;
 
-const historyEntrySchema = z.object({
+const historyEntrySchema = openObject({
   at: z.number(),
   node: z.string(),
   machine: optionalText,
@@ -180,7 +218,7 @@ const historyEntrySchema = z.object({
   revision: z.number().optional(),
   drift: z.boolean().optional(),
   changes: z.array(
-    z.object({
+    openObject({
       id: z.string(),
       action: z.string(),
       before: optionalText,
@@ -193,8 +231,8 @@ const historyEntrySchema = z.object({
 export type HistoryEntry = z.infer<typeof historyEntrySchema>;
 export const historySchema = z.array(historyEntrySchema);
 
-/** A request to look at a cluster. `hops` counts the invocations that led to it. */
-export const wakeSchema = z.object({
+/** A request to look at a cluster. `hops` is the depth of the chain of invocations that led to it. */
+export const wakeSchema = openObject({
   type: z.literal('nodesync.wake'),
   v: z.literal(1),
   cluster: z.string(),

@@ -1,6 +1,7 @@
 // What nodesync and the agent tell each other through a Node.
 import * as z from 'zod';
 import { MINUTE } from '../../util/duration.ts';
+import { openObject } from './open-object.ts';
 
 export const NAMESPACE = 'nodesync-system';
 export const POINTER_ANNOTATION = 'nodesync.io/kubelet-config';
@@ -23,19 +24,19 @@ const revisionSchema = z
   .regex(/^[0-9a-f]{8,64}$/)
   .nullable();
 
-export const pointerSchema = z.object({
+export const pointerSchema = openObject({
   v: z.literal(1),
   revision: revisionSchema,
-  /** Tells one hand-out from the next. The agent tries each once, so a new id is also a retry. */
+  /** Tells one assignment from the next. The agent tries each once, so a new id is also a retry. */
   id: z.string(),
   soakSeconds: z.number().nonnegative(),
-  /** When the node was last asked to act: at the hand-out, and at each step of a drain. */
+  /** When the node was last asked to act: when it got the pointer, and at each step of a drain. */
   at: z.iso.datetime(),
   /** A hash of the rules behind the revision, which a canary proves. */
   basis: z.string(),
   /** The basis of the pointer that this one replaced. */
   from: z.string().optional(),
-  /** How many retries had been asked for when it was handed out. */
+  /** How many retries had been asked for when the node got it. */
   retries: z.number().optional(),
   /** No other node had proven the revision or its basis. */
   canary: z.boolean().optional(),
@@ -47,7 +48,7 @@ export const pointerSchema = z.object({
 
 export type Pointer = z.infer<typeof pointerSchema>;
 
-export const reportSchema = z.object({
+export const reportSchema = openObject({
   v: z.literal(1),
   /** The pointer that `state` answers; absent while the node has none. */
   id: z.string().optional(),

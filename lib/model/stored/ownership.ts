@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { isRecord } from '../../util/hash.ts';
+import { openObject } from './open-object.ts';
 
 export const OWNERSHIP_ANNOTATION = 'nodesync.io/owned';
 export const PAUSED_ANNOTATION = 'nodesync.io/paused';
@@ -32,7 +33,7 @@ const bySetting = <T>(type: 'number' | 'string'): z.ZodType<Record<SettingId, T>
     (map) => isRecord(map) && Object.keys(map).every((id) => SETTING_ID.test(id) && typeof map[id] === type),
   );
 
-export const ownershipSchema = z.object({
+export const ownershipSchema = openObject({
   v: z.literal(1),
   /** `cli`, or the name of a deployment. */
   owner: z.string(),

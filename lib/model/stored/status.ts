@@ -1,38 +1,33 @@
 // What a pass leaves in the table for `status`, the sweep and the next pass.
 import * as z from 'zod';
+import { openEnum, openObject } from './open-object.ts';
 
-const FAULTS = [
-  'unknown',
-  'duplicate',
-  'credentials',
-  'unreachable',
-  'timeout',
-  'tls',
-  'unauthorized',
-  'forbidden',
-  'throttled',
-  'server',
-] as const;
+export type ClusterFault =
+  | 'unknown'
+  | 'duplicate'
+  | 'credentials'
+  | 'unreachable'
+  | 'timeout'
+  | 'tls'
+  | 'unauthorized'
+  | 'forbidden'
+  | 'throttled'
+  | 'server';
 
-export type ClusterFault = (typeof FAULTS)[number];
-
-const KUBELET_PHASES = [
-  'current',
-  'waiting',
-  'draining',
-  'updating',
-  'failed',
-  'no-agent',
-  'left-alone',
-  'skipped',
-  'unchanged',
-] as const;
-
-export type KubeletPhase = (typeof KUBELET_PHASES)[number];
+export type KubeletPhase =
+  | 'current'
+  | 'waiting'
+  | 'draining'
+  | 'updating'
+  | 'failed'
+  | 'no-agent'
+  | 'left-alone'
+  | 'skipped'
+  | 'unchanged';
 
 const count = z.number().default(0);
 
-const countsSchema = z.object({
+const countsSchema = openObject({
   nodes: count,
   ready: count,
   inSync: count,
@@ -53,20 +48,20 @@ const countsSchema = z.object({
 
 export type Counts = z.infer<typeof countsSchema>;
 
-const holdSchema = z.object({
+const holdSchema = openObject({
   id: z.string(),
   since: z.number(),
   clusterSize: z.number(),
   nodes: z.number(),
   cause: z.string(),
   /** The commonest changes, each with its number of nodes. */
-  changes: z.array(z.object({ change: z.string(), nodes: z.number() })),
+  changes: z.array(openObject({ change: z.string(), nodes: z.number() })),
 });
 
 export type Hold = z.infer<typeof holdSchema>;
 
 /** A canary that failed. It is kept apart from its Node, which an autoscaler may soon replace. */
-const failedCanarySchema = z.object({
+const failedCanarySchema = openObject({
   node: z.string(),
   uid: z.string(),
   revision: z.string().nullable(),
@@ -76,7 +71,7 @@ const failedCanarySchema = z.object({
 
 export type FailedCanary = z.infer<typeof failedCanarySchema>;
 
-const conditionSchema = z.object({
+const conditionSchema = openObject({
   type: z.string(),
   reason: z.string(),
   message: z.string(),
@@ -84,10 +79,12 @@ const conditionSchema = z.object({
 });
 export type Condition = z.infer<typeof conditionSchema>;
 
-export const statusSchema = z.object({
+export const statusSchema = openObject({
   /** When the last complete full pass began, and the rule revision that it applied. */
   sweptAt: z.number().optional(),
   revision: z.number().optional(),
+  /** When the last full pass ended, complete or not. */
+  passEndedAt: z.number().optional(),
   /** The last request that a complete full pass has answered. */
   answered: count,
   /** From this time on, a wake-up leads to a full pass. */
@@ -95,20 +92,20 @@ export const statusSchema = z.object({
   followUpsUntil: z.number().default(0),
   /** The last full pass ran out of time, so no single event may be judged alone. */
   unfinished: z.boolean().default(false),
-  failure: z
-    .object({
-      fault: z.enum(FAULTS),
-      message: z.string(),
-      since: z.number(),
-      answered: z.number(),
-      retryAt: z.number(),
-    })
-    .optional(),
+  failure: openObject({
+    fault: openEnum<ClusterFault>(),
+    message: z.string(),
+    since: z.number(),
+    answered: z.number(),
+    retryAt: z.number(),
+  }).optional(),
+  /** Why the last pass failed, when the cluster was not at fault. */
+  error: openObject({ message: z.string(), since: z.number(), answered: z.number() }).optional(),
   version: z.string().optional(),
   uid: z.string().optional(),
   credentialsExpireAt: z.number().optional(),
   counts: countsSchema.prefault({}),
-  kubelet: z.partialRecord(z.enum(KUBELET_PHASES), z.number()).default({}),
+  kubelet: z.partialRecord(openEnum<KubeletPhase>(), z.number()).default({}),
   rolloutBlocked: z.string().optional(),
   failedCanaries: z.array(failedCanarySchema).default([]),
   /** Since when disruptive changes have been waiting for imports to end. */
@@ -121,8 +118,8 @@ export const statusSchema = z.object({
 
 export type ClusterStatus = z.infer<typeof statusSchema>;
 
-const violationSchema = z.object({
-  code: z.enum(['outside-domain', 'shared-host', 'skewed', 'quorum', 'domain-removed']),
+const violationSchema = openObject({
+  code: openEnum<'outside-domain' | 'shared-host' | 'skewed' | 'quorum' | 'domain-removed'>(),
   message: z.string(),
   cluster: z.string(),
   pool: z.string().optional(),
@@ -131,10 +128,10 @@ const violationSchema = z.object({
 
 export type Violation = z.infer<typeof violationSchema>;
 
-const attentionSchema = z.object({
+const attentionSchema = openObject({
   /** A node's name, or a machine's while its node is awaited. */
   node: z.string(),
-  severity: z.enum(['error', 'warning', 'info']),
+  severity: openEnum<'error' | 'warning' | 'info'>(),
   code: z.string(),
   message: z.string(),
 });
@@ -142,27 +139,25 @@ const attentionSchema = z.object({
 export type Attention = z.infer<typeof attentionSchema>;
 
 /** The details behind a status, kept apart because the sweep reads every status each minute. */
-export const reportSchema = z.object({
+export const clusterReportSchema = openObject({
   attention: z.array(attentionSchema).default([]),
   attentionOmitted: count,
-  hold: z
-    .object({
-      id: z.string(),
-      fingerprints: z.array(z.string()),
-      ids: z.array(z.string()).default([]),
-      nodes: z.array(z.string()),
-    })
-    .optional(),
+  hold: openObject({
+    id: z.string(),
+    fingerprints: z.array(z.string()),
+    ids: z.array(z.string()).default([]),
+    nodes: z.array(z.string()),
+  }).optional(),
   violations: z.array(violationSchema).default([]),
   /** Pool members by what their nodes show. */
-  observed: z.object({ unhealthy: z.array(z.string()), outdated: z.array(z.string()) }).optional(),
+  observed: openObject({ unhealthy: z.array(z.string()), outdated: z.array(z.string()) }).optional(),
 });
 
-export type ClusterReport = z.infer<typeof reportSchema>;
+export type ClusterReport = z.infer<typeof clusterReportSchema>;
 
-export const checkResultSchema = z.object({
+export const checkResultSchema = openObject({
   request: z.number(),
-  findings: z.array(z.object({ result: z.enum(['ok', 'warning', 'error']), message: z.string() })),
+  findings: z.array(openObject({ result: openEnum<'ok' | 'warning' | 'error'>(), message: z.string() })),
 });
 
 export type CheckResult = z.infer<typeof checkResultSchema>;

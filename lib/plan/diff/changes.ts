@@ -1,8 +1,8 @@
-import { describeSetting, type Intent, type Wanted } from '../../rules/intent.ts';
+import type { Policy } from '../../model/api/policy.ts';
 import { isRemovable, isSetWhereAbsent, reservedFor } from '../../model/k8s/keys.ts';
 import type { Node } from '../../model/k8s/node.ts';
 import { CORDON, keyOf, kindOf, taintOf, type SettingId } from '../../model/stored/ownership.ts';
-import type { Policy } from '../../model/api/policy.ts';
+import { describeSetting, type Intent, type Wanted } from '../../rules/intent.ts';
 import { warning, type Problem } from '../../util/problem.ts';
 import { quote } from '../../util/text.ts';
 
@@ -12,11 +12,21 @@ import { quote } from '../../util/text.ts';
  */
 export type Action = 'add' | 'change' | 'remove' | 'adopt' | 'overwrite' | 'forget';
 
+/** Why a change is due. Code goes by this, and people read the change's `reason`. */
+export type Cause =
+  'rule' | 'no-rule' | 'exclusive-prefix' | 'machine-gone' | 'release' | 'drain' | 'startup';
+
+export type Why = Pick<Change, 'cause' | 'reason'>;
+
+export const DRAIN: Wanted = { value: 'true', rule: 'a drain for the kubelet' };
+const RELEASED: Why = { cause: 'release', reason: 'released' };
+
 export interface Change {
   id: SettingId;
   action: Action;
   before?: string;
   after?: string;
+  cause: Cause;
   /** The rule behind the value, or why it goes. */
   reason: string;
   once?: boolean;
@@ -37,7 +47,8 @@ export const owns = (node: Node, id: SettingId): boolean => node.ownership?.owne
 
 /** Our add-once taint has gone, and somebody has put theirs in its place. */
 function isSuccessor(node: Node, id: SettingId): boolean {
-  const [ours, present] = [node.ownership?.once?.[id], node.settings.get(id)];
+  const ours = node.ownership?.once?.[id];
+  const present = node.settings.get(id);
   return ours !== undefined && present !== undefined && (present !== ours || !owns(node, id));
 }
 
@@ -46,7 +57,7 @@ export function change(
   id: SettingId,
   action: Action,
   after: string | undefined,
-  reason: string,
+  why: Why,
 ): Change {
   const before = node.settings.get(id);
   return {
@@ -54,10 +65,13 @@ export function change(
     action,
     before,
     after,
-    reason,
+    ...why,
     disruptive: before !== after && isDisruptive(id, before, after),
   };
 }
+
+/** The same for equal changes. Part of the stored fingerprints. */
+export const changeKey = ({ id, before, after }: Change): string => JSON.stringify([id, before, after]);
 
 function isDisruptive(id: SettingId, before: string | undefined, after: string | undefined): boolean {
   if (id === CORDON) return after !== undefined;
@@ -66,20 +80,26 @@ function isDisruptive(id: SettingId, before: string | undefined, after: string |
 }
 
 /** What it takes to bring the live node to the goal, touching only what is ours. */
-export function differences(node: Node, goal: Goal, rules: Rules, whyUnwanted: string): Difference {
+export function differences(node: Node, goal: Goal, rules: Rules, whyUnwanted: Why): Difference {
   const difference: Difference = { changes: [], problems: [] };
   for (const [id, wanted] of goal.settings) {
     const action = actionFor(node, id, wanted, rules);
+    const why: Why = { cause: wanted === DRAIN ? 'drain' : 'rule', reason: wanted.rule };
     if (action === 'skip') difference.problems.push(...skipped(node, id, wanted));
     else if (action)
-      difference.changes.push({ ...change(node, id, action, wanted.value, wanted.rule), once: wanted.once });
+      difference.changes.push({ ...change(node, id, action, wanted.value, why), once: wanted.once });
   }
 
   const isUnwanted = (id: SettingId): boolean => !goal.settings.has(id) && !goal.frozen.has(id);
   for (const id of ownedIds(node).filter(isUnwanted)) difference.changes.push(giveUp(node, id, whyUnwanted));
   for (const id of rules.exclusivePrefixes.length > 0 ? node.settings.keys() : []) {
     if (isUnwanted(id) && !owns(node, id) && isExclusive(id, rules.exclusivePrefixes)) {
-      difference.changes.push(change(node, id, 'remove', undefined, 'under an exclusive prefix'));
+      difference.changes.push(
+        change(node, id, 'remove', undefined, {
+          cause: 'exclusive-prefix',
+          reason: 'under an exclusive prefix',
+        }),
+      );
     }
   }
   return difference;
@@ -92,20 +112,24 @@ export function restorations(node: Node, keep: (id: SettingId) => boolean): Chan
   return [...ids]
     .filter((id) => !keep(id))
     .map((id) => {
-      const [original, present] = [found[id], node.settings.get(id)];
-      if (original === undefined) return giveUp(node, id, 'released');
+      const original = found[id];
+      const present = node.settings.get(id);
+      if (original === undefined) return giveUp(node, id, RELEASED);
       const isRestorable =
         isRemovable(id) && original !== present && (owns(node, id) || present === undefined);
-      if (!isRestorable) return change(node, id, 'forget', present, 'released');
-      return change(node, id, present === undefined ? 'add' : 'change', original, 'as it was found');
+      if (!isRestorable) return change(node, id, 'forget', present, RELEASED);
+      return change(node, id, present === undefined ? 'add' : 'change', original, {
+        ...RELEASED,
+        reason: 'as it was found',
+      });
     });
 }
 
-function giveUp(node: Node, id: SettingId, reason: string): Change {
+function giveUp(node: Node, id: SettingId, why: Why): Change {
   const present = node.settings.get(id);
   if (present !== undefined && isRemovable(id) && !isSuccessor(node, id))
-    return change(node, id, 'remove', undefined, reason);
-  return change(node, id, 'forget', present, reason);
+    return change(node, id, 'remove', undefined, why);
+  return change(node, id, 'forget', present, why);
 }
 
 function actionFor(node: Node, id: SettingId, wanted: Wanted, rules: Rules): Action | 'skip' | undefined {

@@ -1,14 +1,26 @@
-import type { Intent, Wanted } from '../../rules/intent.ts';
+import { partition } from 'es-toolkit';
 import { autoscalerOf } from '../../kubelet/node-check.ts';
 import type { ClusterSettings } from '../../model/api/config.ts';
-import { HOUR, milliseconds } from '../../util/duration.ts';
-import type { Pointer } from '../../model/stored/kubelet-annotations.ts';
 import type { InventoryRecord } from '../../model/api/machine.ts';
 import type { Node } from '../../model/k8s/node.ts';
+import type { Pointer } from '../../model/stored/kubelet-annotations.ts';
 import { CORDON, kindOf, taintId, type SettingId } from '../../model/stored/ownership.ts';
+import type { Intent } from '../../rules/intent.ts';
+import { HOUR, milliseconds } from '../../util/duration.ts';
 import { error, warning, type Problem } from '../../util/problem.ts';
-import { change, differences, ownedIds, restorations, type Change, type Difference } from './changes.ts';
+import type { PlanContext } from '../context.ts';
 import { hasApplied, isDraining } from '../rollout/progress.ts';
+import {
+  DRAIN,
+  change,
+  changeKey,
+  differences,
+  ownedIds,
+  restorations,
+  type Change,
+  type Difference,
+} from './changes.ts';
+import { withinSizeLimit } from './size-limit.ts';
 
 /** What a node is to nodesync. */
 export type Assignment =
@@ -22,37 +34,32 @@ export interface Decision {
   assignment: Assignment;
   /** A new kubelet pointer, or null to drop it. */
   pointer?: Pointer | null;
-  /** Disruptive changes go ahead only once the guard has counted them. */
-  mayDisrupt: boolean;
+  /** The `changeKey` of each disruptive change that the guard has passed. No other is written. */
+  cleared?: ReadonlySet<string>;
   /** Changes that the cluster's admission control refuses. */
   denied?: ReadonlySet<SettingId>;
 }
 
-export interface PlanContext {
-  cluster: ClusterSettings;
-  owner: string;
-  revision?: number;
-  /** Observing or paused: only a startup taint that has timed out is lifted. */
-  readOnly: boolean;
-  /** A file speaks only for its own machines, so other nodes keep even a startup taint that has timed out. */
-  ignoresUnmanagedNodes?: boolean;
-  /** An earlier pass found the node in sync. One that needed nothing then has no record to show it. */
-  wasSynced?: (node: Node) => boolean;
-  now: number;
-}
-
 export interface NodePlan {
-  node: Node;
-  decision: Decision;
+  readonly node: Node;
+  readonly decision: Decision;
   /** What the next write carries. */
-  changes: Change[];
+  readonly changes: readonly Change[];
   /** What is due but stays out of the write: held, denied, or only observed. */
-  withheld: Change[];
-  problems: Problem[];
+  readonly withheld: readonly Change[];
+  readonly problems: readonly Problem[];
 }
 
-export const STARTUP_REASON = 'startup taint';
-export const DRAIN: Wanted = { value: 'true', rule: 'a drain for the kubelet' };
+export const recordOf = ({ decision: { assignment } }: NodePlan): InventoryRecord | undefined =>
+  assignment.role === 'matched' ? assignment.record : undefined;
+
+/** The node's machine, or the one that it had. */
+export const machineKeyOf = (plan: NodePlan): string | undefined =>
+  recordOf(plan)?.key ?? plan.node.ownership?.machine;
+
+/** The node's machine, and the one that it had: deleting one record can give its node to another. */
+export const machineKeysOf = (plan: NodePlan): string[] =>
+  [recordOf(plan)?.key, plan.node.ownership?.machine].filter((key) => key !== undefined);
 
 export function startupTaints(node: Node, cluster: ClusterSettings): SettingId[] {
   return node.taints
@@ -64,23 +71,31 @@ export const startupDeadline = (node: Node, cluster: ClusterSettings): number =>
   node.createdAt + milliseconds(cluster.startupTimeout);
 
 export function planNode(node: Node, decision: Decision, context: PlanContext): NodePlan {
-  const { changes, problems } = dueChanges(node, decision, context.cluster);
+  const { changes, problems } = withinSizeLimit(node, dueChanges(node, decision, context.cluster));
   // A node that has just joined runs nothing that its first sync could disturb.
   const isFirstSync =
     !node.ownership &&
     !context.wasSynced?.(node) &&
     (context.now - node.createdAt < HOUR || startupTaints(node, context.cluster).length > 0);
 
-  const plan: NodePlan = { node, decision, changes: [], withheld: [], problems };
-  for (const due of changes) {
-    // The rollout's own budget covers a drain.
-    if (isFirstSync || due.reason === DRAIN.rule) due.disruptive = false;
-    const isWithheld =
-      context.readOnly || decision.denied?.has(due.id) || (due.disruptive && !decision.mayDisrupt);
-    (isWithheld ? plan.withheld : plan.changes).push(due);
-  }
-  if (node.taints.length > 0) liftStartupTaint(plan, context);
-  return plan;
+  // The rollout's own budget covers a drain.
+  const due = changes.map((one) =>
+    isFirstSync || one.cause === 'drain' ? { ...one, disruptive: false } : one,
+  );
+  const isWithheld = (one: Change): boolean =>
+    context.readOnly ||
+    decision.denied?.has(one.id) === true ||
+    (one.disruptive && !decision.cleared?.has(changeKey(one)));
+  const [withheld, carried] = partition(due, isWithheld);
+  const plan = { node, decision, changes: carried, withheld, problems };
+  return node.taints.length > 0 ? withoutStartupTaint(plan, context) : plan;
+}
+
+/** The same node's plan under a further decision. */
+export function revise(plan: NodePlan, more: Partial<Decision> | undefined, context: PlanContext): NodePlan {
+  return more && Object.keys(more).length > 0
+    ? planNode(plan.node, { ...plan.decision, ...more }, context)
+    : plan;
 }
 
 function dueChanges(node: Node, { assignment, pointer }: Decision, cluster: ClusterSettings): Difference {
@@ -91,7 +106,10 @@ function dueChanges(node: Node, { assignment, pointer }: Decision, cluster: Clus
   switch (assignment.role) {
     case 'matched': {
       const { settings, frozen, problems } = assignment.intent;
-      const due = differences(node, { settings: withDrain(settings), frozen }, cluster, 'no rule sets it');
+      const due = differences(node, { settings: withDrain(settings), frozen }, cluster, {
+        cause: 'no-rule',
+        reason: 'no rule sets it',
+      });
       return {
         changes: due.changes,
         problems: [...problems, ...due.problems, ...unforeseenTaints(node, settings)],
@@ -106,12 +124,17 @@ function dueChanges(node: Node, { assignment, pointer }: Decision, cluster: Clus
         settings: withDrain(new Map()),
         frozen: new Set(ownedIds(node).filter((id) => !goes(id))),
       };
-      return differences(node, goal, { ...cluster, exclusivePrefixes: [] }, 'its machine is gone');
+      return differences(
+        node,
+        goal,
+        { ...cluster, exclusivePrefixes: [] },
+        { cause: 'machine-gone', reason: 'its machine is gone' },
+      );
     }
     case 'released': {
       const changes = restorations(node, (id) => draining && id === CORDON);
       if (draining && !node.settings.has(CORDON))
-        changes.push(change(node, CORDON, 'add', DRAIN.value, DRAIN.rule));
+        changes.push(change(node, CORDON, 'add', DRAIN.value, { cause: 'drain', reason: DRAIN.rule }));
       return { changes, problems: [] };
     }
     default:
@@ -127,30 +150,24 @@ function unforeseenTaints(node: Node, settings: Intent['settings']): Problem[] {
   ];
 }
 
-function liftStartupTaint(
-  plan: NodePlan,
-  { cluster, readOnly, ignoresUnmanagedNodes, now }: PlanContext,
-): void {
+/** Lifts the startup taint in the write that completes the node's first sync, or when the time for that is up. */
+function withoutStartupTaint(plan: NodePlan, context: PlanContext): NodePlan {
+  const { cluster, readOnly, ignoresUnmanagedNodes, now } = context;
   const { node, decision } = plan;
-  const ids = startupTaints(node, cluster).filter((id) => !decision.denied?.has(id));
   const { assignment } = decision;
-  if (ids.length === 0 || assignment.role === 'foreign' || assignment.role === 'released') return;
-  if (ignoresUnmanagedNodes && assignment.role === 'unmanaged') return;
+  const ids = startupTaints(node, cluster).filter((id) => !decision.denied?.has(id));
+  if (ids.length === 0 || assignment.role === 'foreign' || assignment.role === 'released') return plan;
+  if (ignoresUnmanagedNodes && assignment.role === 'unmanaged') return plan;
 
   const kubelet = assignment.role === 'matched' && assignment.intent.kubelet;
   const isConfigured =
     kubelet === 'none' || (typeof kubelet === 'object' && hasApplied(node, kubelet.revision));
   const isSynced = isConfigured && !readOnly && plan.withheld.length === 0;
-  if (!isSynced && now < startupDeadline(node, cluster)) return;
+  if (!isSynced && now < startupDeadline(node, cluster)) return plan;
 
-  if (!isSynced) {
-    const message = `not synced within ${cluster.startupTimeout} of joining, so its startup taint is lifted regardless`;
-    plan.problems = [...plan.problems, error('startup-timeout', message)];
-  }
-  plan.changes.push(
-    ...ids.map((id) => ({ ...change(node, id, 'remove', undefined, STARTUP_REASON), disruptive: false })),
-  );
+  const why = { cause: 'startup', reason: 'startup taint' } as const;
+  const lifts = ids.map((id) => ({ ...change(node, id, 'remove', undefined, why), disruptive: false }));
+  const message = `not synced within ${cluster.startupTimeout} of joining, so its startup taint is lifted regardless`;
+  const problems = isSynced ? plan.problems : [...plan.problems, error('startup-timeout', message)];
+  return { ...plan, changes: [...plan.changes, ...lifts], problems };
 }
-
-export const changesNeedingGuard = (plan: NodePlan): Change[] =>
-  plan.decision.mayDisrupt ? [] : plan.withheld.filter(({ disruptive }) => disruptive);

@@ -1,7 +1,5 @@
-import type { Intent } from '../../rules/intent.ts';
-import { hashText } from '../../util/hash.ts';
-import { POINTER_ANNOTATION } from '../../model/stored/kubelet-annotations.ts';
 import type { Node, Taint } from '../../model/k8s/node.ts';
+import { POINTER_ANNOTATION } from '../../model/stored/kubelet-annotations.ts';
 import {
   CORDON,
   OWNERSHIP_ANNOTATION,
@@ -9,10 +7,14 @@ import {
   kindOf,
   taintId,
   taintOf,
+  type Ownership,
 } from '../../model/stored/ownership.ts';
-import type { Ownership } from '../../model/stored/ownership.ts';
-import type { Change } from './changes.ts';
-import { DRAIN, STARTUP_REASON, type NodePlan, type PlanContext } from './node.ts';
+import type { Intent } from '../../rules/intent.ts';
+import { hashText } from '../../util/hash.ts';
+import type { PlanContext } from '../context.ts';
+import { isDraining } from '../rollout/progress.ts';
+import { owns, type Change } from './changes.ts';
+import type { NodePlan } from './node.ts';
 
 /** A merge patch. The resourceVersion makes it fail on a node that has changed since it was read. */
 export interface NodePatch {
@@ -35,8 +37,7 @@ const intentHash = (intent: Intent): string =>
 
 /** The node had what it should have, and somebody else changed it. */
 export function isDrift({ node, decision: { assignment }, changes }: NodePlan): boolean {
-  const isEdit = ({ reason, before, after }: Change): boolean =>
-    reason !== STARTUP_REASON && before !== after;
+  const isEdit = ({ cause, before, after }: Change): boolean => cause !== 'startup' && before !== after;
   return (
     assignment.role === 'matched' &&
     changes.some(isEdit) &&
@@ -53,6 +54,7 @@ export function needsWrite(plan: NodePlan, context: PlanContext): boolean {
   if (!ownership) return false;
   if (assignment.role !== 'matched') return isFinishedWith(plan, ownership, context);
   const { owner, cluster, machine } = ownership;
+  if (isDrainCordon(plan) !== (ownership.drain ?? false)) return true;
   return owner !== context.owner || cluster !== context.cluster.name || machine !== assignment.record.key;
 }
 
@@ -80,6 +82,15 @@ export function nodePatch(plan: NodePlan, context: PlanContext): NodePatch {
   return patch;
 }
 
+/** Whether a node that was read again shows this plan's write. */
+export function hasLanded(plan: NodePlan, node: Node, context: PlanContext): boolean {
+  const annotations = Object.entries(nodePatch(plan, context).metadata.annotations);
+  const shows = ({ settings }: Node): boolean =>
+    plan.changes.every(({ id, after }) => settings.get(id) === after) &&
+    annotations.every(([key, value]) => (settings.get(`annotation:${key}`) ?? null) === value);
+  return node.uid === plan.node.uid && shows(node);
+}
+
 /** Drops the record and the pointer. Every value stays but a drain's cordon, which nobody would undo. */
 export const disownPatch = ({ ownership }: Node): NodePatch => ({
   metadata: { annotations: { [OWNERSHIP_ANNOTATION]: null, [POINTER_ANNOTATION]: null } },
@@ -101,19 +112,32 @@ function nextOwnership(plan: NodePlan, context: PlanContext): Ownership | null |
   if (!['matched', 'orphaned', 'released'].includes(assignment.role)) return undefined;
 
   const matched = assignment.role === 'matched' ? assignment : undefined;
-  const cordon = plan.changes.find(({ id }) => id === CORDON);
   const ownership: Ownership = {
+    ...plan.node.ownership,
     v: 1,
     owner: context.owner,
     cluster: context.cluster.name,
     machine: matched?.record.key ?? plan.node.ownership?.machine ?? '',
     ...nextOwnedKeys(plan, context.now),
-    drain: (cordon ? cordon.reason === DRAIN.rule : plan.node.ownership?.drain) || undefined,
+    drain: isDrainCordon(plan) || undefined,
     intent: matched && plan.withheld.length === 0 ? intentHash(matched.intent) : undefined,
-    revision: context.revision,
+    revision: context.ruleRevision,
     event: matched?.record.event,
   };
   return isFinishedWith(plan, ownership, context) ? null : ownership;
+}
+
+/** Whether the cordon that we own after this write is there only for a drain. A rule that wants it takes it over. */
+function isDrainCordon({
+  node,
+  changes,
+  decision: { assignment, pointer = node.pointer },
+}: NodePlan): boolean {
+  const cordon = changes.find(({ id }) => id === CORDON);
+  if (cordon) return cordon.cause === 'drain';
+  if (assignment.role !== 'matched' || assignment.intent.frozen.has(CORDON))
+    return node.ownership?.drain ?? false;
+  return owns(node, CORDON) && !assignment.intent.settings.has(CORDON) && isDraining(pointer, node);
 }
 
 const unlessEmpty = (map: Map<string, string>): Record<string, string> | undefined =>
@@ -128,7 +152,7 @@ function nextOwnedKeys(
   const found = new Map(Object.entries(node.ownership?.found ?? {}));
   const once = new Map(Object.entries(node.ownership?.once ?? {}));
   for (const { id, action, before, after, ...change } of changes) {
-    if (change.reason === STARTUP_REASON) continue;
+    if (change.cause === 'startup') continue;
     if (isRelease) found.delete(id);
     else if (before !== undefined && !owned.has(id)) found.set(id, before);
     // During a release, only a drain's cordon is still ours to undo.

@@ -1,10 +1,11 @@
-import { compareText, hashText } from '../../util/hash.ts';
-import { addTo } from '../../util/lists.ts';
-import { keyOf, kindOf } from '../../model/stored/ownership.ts';
 import type { Policy } from '../../model/api/policy.ts';
 import type { Disruption } from '../../model/stored/items.ts';
+import { kindOf } from '../../model/stored/ownership.ts';
+import { compareText, hashText } from '../../util/hash.ts';
+import { addTo } from '../../util/lists.ts';
 import { plural, quote } from '../../util/text.ts';
-import type { Change } from '../diff/changes.ts';
+import { changeKey, type Change } from '../diff/changes.ts';
+import { labelNames, type LabelHolders } from './label-holders.ts';
 
 /** One node's disruptive changes, waiting to be counted. */
 export interface Proposal extends Disruption {
@@ -13,13 +14,7 @@ export interface Proposal extends Disruption {
   fingerprint: string;
 }
 
-export interface LabelHolders {
-  size: number;
-  /** Whether a node besides these has the label, given as `key` or `key=value`. */
-  hasOtherHolder: (label: string, losers: ReadonlySet<string>) => boolean;
-}
-
-export interface Verdict {
+export interface LimitCheck {
   admitted: Proposal[];
   held: Proposal[];
   cause?: string;
@@ -27,24 +22,22 @@ export interface Verdict {
 
 export function propose(node: string, changes: Change[]): Proposal {
   const labels = changes.filter(({ id }) => kindOf(id) === 'label');
-  const described = changes
-    .map(({ id, before, after }) => JSON.stringify([id, before, after]))
-    .sort(compareText);
+  const described = changes.map(changeKey).sort(compareText);
   return {
     node,
     changes,
-    lost: labels.flatMap(({ id, before }) => [keyOf(id), `${keyOf(id)}=${before ?? ''}`]),
+    lost: labels.flatMap(({ id, before }) => labelNames(id, before ?? '')),
     fingerprint: hashText(node + described.join(), 12),
   };
 }
 
 /** Decides on the proposals together with what `recent` says was done within the window. */
-export function judge(
+export function checkLimits(
   proposals: Proposal[],
   recent: Disruption[],
   nodes: LabelHolders,
   limits: Policy['guard'],
-): Verdict {
+): LimitCheck {
   const all = [...recent, ...proposals];
   const reached = new Set(all.map(({ node }) => node)).size;
   if (proposals.length === 0 || reached <= limits.minNodes) return { admitted: proposals, held: [] };

@@ -1,29 +1,21 @@
-import type { Intent, Rulebook } from '../../rules/intent.ts';
 import { checkKubeletOnNode } from '../../kubelet/node-check.ts';
-import { sourceSettings } from '../../model/api/config.ts';
-import { REPORT_ANNOTATION } from '../../model/stored/kubelet-annotations.ts';
+import { namesOf, sourceSettings } from '../../model/api/config.ts';
 import { sourceOf, type InventoryRecord } from '../../model/api/machine.ts';
 import type { Node } from '../../model/k8s/node.ts';
+import { REPORT_ANNOTATION } from '../../model/stored/kubelet-annotations.ts';
 import { PAUSED_ANNOTATION } from '../../model/stored/ownership.ts';
+import { failureDomainOf, placeOf } from '../../placement/placement.ts';
+import type { Intent } from '../../rules/intent.ts';
 import { error, isError } from '../../util/problem.ts';
 import { printable } from '../../util/text.ts';
-import { couldMatch, matchesOnlyByAddress } from './match.ts';
+import type { PlanContext } from '../context.ts';
 import type { Assignment } from '../diff/node.ts';
-import { failureDomainOf, placeOf, type Placement } from '../../placement/placement.ts';
-
-export interface Scope {
-  rulebook: Rulebook;
-  placement: Placement;
-  owner: string;
-  takeOver: boolean;
-  /** Whether the inventory at hand speaks for this machine, so that a missing record means "gone". */
-  covers: (machineKey: string) => boolean;
-}
+import { couldMatch, matchesOnlyByAddress } from './match.ts';
 
 /** Why a node must be left alone, whatever the inventory says. */
 export function skipReason(
   node: Node,
-  { owner, takeOver }: Pick<Scope, 'owner' | 'takeOver'>,
+  { owner, takeOver }: Pick<PlanContext, 'owner' | 'takeOver'>,
 ): Assignment | undefined {
   const unreadable = node.unreadable.filter((name) => name !== REPORT_ANNOTATION);
   if (unreadable.length > 0) {
@@ -38,29 +30,28 @@ export function skipReason(
   return paused === undefined || paused === 'false' ? undefined : { role: 'paused' };
 }
 
-export function assign(node: Node, record: InventoryRecord | undefined, scope: Scope): Assignment {
+export function assign(node: Node, record: InventoryRecord | undefined, context: PlanContext): Assignment {
   const recorded = node.ownership?.machine;
   if (!record) {
     // Another owner's node is none of our business until a record of ours claims it.
-    const { name, aliases } = scope.rulebook.cluster;
     const isOurs =
-      node.ownership?.owner === scope.owner && [name, ...aliases].includes(node.ownership.cluster);
-    const isOrphan = isOurs && recorded !== undefined && scope.covers(recorded);
-    return isOrphan ? (skipReason(node, scope) ?? { role: 'orphaned' }) : { role: 'unmanaged' };
+      node.ownership?.owner === context.owner && namesOf(context.cluster).includes(node.ownership.cluster);
+    const isOrphan = isOurs && recorded !== undefined && context.covers(recorded);
+    return isOrphan ? (skipReason(node, context) ?? { role: 'orphaned' }) : { role: 'unmanaged' };
   }
-  const aside = skipReason(node, scope) ?? rivalClaim(node, record, scope);
+  const aside = skipReason(node, context) ?? rivalClaim(node, record, context);
   if (aside) return aside;
 
-  const place = placeOf(record.machine, scope.placement);
-  const intent = fitToNode(scope.rulebook.intentFor(record, place), node);
+  const place = placeOf(record.machine, context.placement);
+  const intent = fitToNode(context.rulebook.intentFor(record, place), node);
   return { role: 'matched', record, intent, failureDomain: failureDomainOf(record.machine, place) };
 }
 
-/** A file shows only its own machines, so another whose record is on the node is taken to be still there. */
+/** Decides against the machine that the Node names, which a file may not show and so is taken to be still there. */
 function rivalClaim(
   node: Node,
   record: InventoryRecord,
-  { covers, takeOver, rulebook }: Scope,
+  { covers, takeOver, rulebook }: PlanContext,
 ): Assignment | undefined {
   const recorded = node.ownership?.machine ?? record.key;
   if (recorded === record.key || covers(recorded) || takeOver) return undefined;
@@ -83,13 +74,13 @@ function fitToNode(intent: Intent, node: Node): Intent {
 }
 
 /** Assigns a node that was read again, and may be another one under the same name. */
-export function reassign(node: Node, before: Assignment, scope: Scope): Assignment {
+export function reassign(node: Node, before: Assignment, context: PlanContext): Assignment {
   if (before.role === 'released')
-    return node.ownership ? (skipReason(node, scope) ?? before) : { role: 'unmanaged' };
+    return node.ownership ? (skipReason(node, context) ?? before) : { role: 'unmanaged' };
   if (before.role === 'matched') {
     return couldMatch(before.record.machine, node)
-      ? assign(node, before.record, scope)
+      ? assign(node, before.record, context)
       : { role: 'unmanaged' };
   }
-  return before.role === 'orphaned' ? assign(node, undefined, scope) : before;
+  return before.role === 'orphaned' ? assign(node, undefined, context) : before;
 }

@@ -1,18 +1,20 @@
+import { once } from 'es-toolkit';
+import type { Node } from '../../model/k8s/node.ts';
 import { hasControlPlaneRole } from '../../rules/platform9.ts';
 import { SECOND } from '../../util/duration.ts';
 import { hashText } from '../../util/hash.ts';
-import type { Node } from '../../model/k8s/node.ts';
-import { kubeletTarget } from '../plan-cluster.ts';
-import type { NodePlan, PlanContext } from '../diff/node.ts';
+import type { PlanContext } from '../context.ts';
+import { machineKeyOf, type NodePlan } from '../diff/node.ts';
+import { kubeletTarget } from '../rollout/node-state.ts';
 
-/** By machine key: the node's name, and what the last full pass concluded. */
-export type NodeIndex = Map<string, [node: string, conclusion: string]>;
+/** By machine key: its node's name, and the pair's `fastPathKey` at the last plan of the whole cluster. */
+export type NodeIndex = Map<string, [node: string, fastPathKey: string]>;
 
-/** Only nodes that were in sync are among the matches. A Node that was created since is another one. */
-export function syncedAmong(matches: NodeIndex, sweptAt = 0): (node: Node) => boolean {
-  const names = new Set([...matches.values()].map(([name]) => name));
+/** Only nodes that were in sync are in the index. A Node that was created since is another one. */
+export function syncedAmong(index: NodeIndex, sweptAt = 0): (node: Node) => boolean {
+  const names = once(() => new Set([...index.values()].map(([name]) => name)));
   // Creation times are cut to the second.
-  return ({ name, createdAt }) => names.has(name) && createdAt + SECOND <= sweptAt;
+  return ({ name, createdAt }) => names().has(name) && createdAt + SECOND <= sweptAt;
 }
 
 /**
@@ -29,4 +31,13 @@ export function fastPathKey(
   const place = isPlaced && [pool, zone, host, hasControlPlaneRole(roles)];
   const kubelet = kubeletTarget(assignment, context)?.revision;
   return hashText(JSON.stringify([node.uid, name, providerId, addresses, place, kubelet, problems]), 10);
+}
+
+export function indexOf(plans: NodePlan[], context: PlanContext): NodeIndex {
+  const index: NodeIndex = new Map();
+  for (const plan of plans) {
+    const key = fastPathKey(plan, context);
+    if (key) index.set(machineKeyOf(plan) ?? '', [plan.node.name, key]);
+  }
+  return index;
 }

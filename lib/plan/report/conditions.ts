@@ -1,5 +1,7 @@
-import { DAY, isoTime } from '../../util/duration.ts';
+import { revisionOf } from '../../fleet/waves.ts';
+import type { ClusterEntry, FleetState } from '../../model/stored/items.ts';
 import type { ClusterStatus, Condition } from '../../model/stored/status.ts';
+import { DAY, MINUTE, isoTime } from '../../util/duration.ts';
 import { plural, someOf } from '../../util/text.ts';
 
 export const EXPIRY_WARNING = 30 * DAY;
@@ -31,6 +33,7 @@ export function conditionsOf(
   };
   if (failure) add('Unreachable', failure.fault, failure.message);
   if (hold) add('Held', 'guard', `${plural(hold.nodes, 'node')}: ${hold.cause}`);
+  if (status.deferredSince) add('Deferred', 'import', 'disruptive changes wait for the rest of their import');
   if (kubelet.failed) add('RolloutHalted', 'node-failed', rolloutBlocked);
   if (counts.failed > 0) add('WritesRefused', 'denied', `${plural(counts.failed, 'node')} refused a change`);
   if (violations > 0) add('PlacementViolated', 'violations', plural(violations, 'violation'));
@@ -45,4 +48,29 @@ export function conditionsOf(
     );
   }
   return conditions;
+}
+
+/** A minute for the schedule to wake a cluster, two for the function's timeout, and one to spare. */
+const OVERDUE_AFTER = 4 * MINUTE;
+
+/**
+ * What a failing pass cannot say among its conditions. One that is killed, or never starts, cannot store anything
+ * at all, so it shows as work that has waited too long. `eventTimes` are those of the pending events.
+ */
+export function passConditions(
+  { name, status, binding }: ClusterEntry,
+  fleet: FleetState,
+  eventTimes: number[],
+  now: number,
+): Condition[] {
+  const { error, failure, dueAt, passEndedAt = status.sweptAt ?? 0 } = status;
+  if (error) return [{ type: 'PassFailing', reason: 'error', message: error.message, since: error.since }];
+  if (!binding) return [];
+  const rulesAt = status.revision === revisionOf(fleet, name) ? [] : [fleet.movedAt];
+  const since = [...eventTimes, ...rulesAt]
+    .filter((at) => at > passEndedAt && !failure)
+    .reduce((a, b) => Math.min(a, b), Math.max(failure?.retryAt ?? dueAt, binding.since));
+  const message =
+    'a pass is due and none has ended; the reconcile function times out, crashes or is not invoked, and its log says which';
+  return now > since + OVERDUE_AFTER ? [{ type: 'PassFailing', reason: 'overdue', message, since }] : [];
 }

@@ -10,3 +10,16 @@ export interface Outcome {
   after?: Node;
   problem?: Problem;
 }
+
+export interface ExecutionResult {
+  /** By node name. */
+  outcomes: ReadonlyMap<string, Outcome>;
+  /** By node name: what its drain still waits for. */
+  waitingFor: ReadonlyMap<string, string>;
+  /** The whole plan was carried out, and no event came in between. */
+  finished: boolean;
+  /** What ended it early. */
+  failure?: Error;
+}
+
+export const NOT_EXECUTED: ExecutionResult = { outcomes: new Map(), waitingFor: new Map(), finished: false };

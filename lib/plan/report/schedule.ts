@@ -1,12 +1,11 @@
 // When a cluster gets its next full pass.
+import { revisionOf } from '../../fleet/waves.ts';
 import type { ClusterSettings } from '../../model/api/config.ts';
+import type { ClusterEntry, FleetState } from '../../model/stored/items.ts';
 import { HOUR, MINUTE, SECOND, milliseconds } from '../../util/duration.ts';
 import { hashText } from '../../util/hash.ts';
-import type { ClusterEntry, FleetState } from '../../model/stored/items.ts';
-import type { ClusterPlan } from '../plan-cluster.ts';
-import { startupDeadline, startupTaints, type PlanContext } from '../diff/node.ts';
+import { startupDeadline, startupTaints } from '../diff/node.ts';
 import type { Summary } from './summary.ts';
-import { revisionOf } from '../../fleet/waves.ts';
 
 const FOLLOW_UP_STEP = 10 * SECOND;
 const CLOSE_WATCH = 2 * MINUTE;
@@ -31,7 +30,7 @@ export function isOutdated({ name, status, control }: ClusterEntry, fleet: Fleet
   return (
     isAsked ||
     status.unfinished ||
-    status.failure !== undefined ||
+    (status.failure ?? status.error) !== undefined ||
     status.revision !== revisionOf(fleet, name)
   );
 }
@@ -45,16 +44,15 @@ export const backOff = (failingFor: number): number => Math.min(Math.max(failing
 
 /** `arrivals` holds, for each thing that is awaited, the time of the event that made it so. */
 export function schedule(
-  plan: ClusterPlan,
   summary: Summary,
   arrivals: number[],
   followUpsUntil: number,
-  context: PlanContext,
+  now: number,
 ): Schedule {
-  const { now, cluster, readOnly } = context;
+  const { plan } = summary;
+  const { cluster, readOnly } = plan.snapshot.context;
   const { waiting = 0, updating = 0, draining = 0, failed = 0 } = summary.kubelet;
-  const isMoving =
-    !readOnly && updating + draining + summary.counts.outOfSync + plan.rollout.pointers.size > 0;
+  const isMoving = !readOnly && updating + draining + summary.counts.outOfSync + summary.pointersDue > 0;
   const lastArrival = arrivals.reduce((a, b) => Math.max(a, b), 0);
   const deadlines = plan.nodes
     .filter(({ node }) => startupTaints(node, cluster).length > 0)

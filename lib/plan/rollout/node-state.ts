@@ -1,10 +1,14 @@
-import { labelOf, type Node } from '../../model/k8s/node.ts';
-import { CORDON } from '../../model/stored/ownership.ts';
 import type { Policy } from '../../model/api/policy.ts';
-import type { KubeletPhase } from '../../model/stored/status.ts';
-import type { RolloutControl } from '../../model/stored/items.ts';
-import { hasAgent, progressOf, type Progress } from './progress.ts';
+import { CONTROL_PLANE_ROLES, ROLE_PREFIX, ZONE_LABEL } from '../../model/k8s/keys.ts';
+import { labelOf, type Node } from '../../model/k8s/node.ts';
 import { meets, parseSelector } from '../../model/k8s/selector.ts';
+import type { RolloutControl } from '../../model/stored/items.ts';
+import { CORDON } from '../../model/stored/ownership.ts';
+import type { KubeletPhase } from '../../model/stored/status.ts';
+import { hasControlPlaneRole } from '../../rules/platform9.ts';
+import type { PlanContext } from '../context.ts';
+import { startupTaints, type Assignment, type NodePlan } from '../diff/node.ts';
+import { hasAgent, progressOf, type Progress } from './progress.ts';
 
 /** What a node's kubelet should have. A revision of null is its original configuration. */
 export interface Target {
@@ -31,9 +35,41 @@ export interface NodeRolloutState extends RolloutNode {
   unavailable: boolean;
   /** Its agent is still at work on a pointer, which may be one that is no longer wanted. */
   busy: boolean;
-  /** Was left in a bad way by an earlier hand-out, and so goes first. */
+  /** An earlier configuration failed on it or is still under way, so it goes first. */
   recovering: boolean;
 }
+
+const ORIGINAL: Target = { revision: null, basis: 'original' };
+
+export function kubeletTarget(assignment: Assignment, { cluster }: PlanContext): Target | undefined {
+  if (assignment.role === 'released' || (assignment.role === 'orphaned' && cluster.onDelete === 'all'))
+    return ORIGINAL;
+  if (assignment.role !== 'matched' || assignment.intent.kubelet === 'withheld') return undefined;
+  const { kubelet } = assignment.intent;
+  return kubelet === 'none' ? ORIGINAL : { revision: kubelet.revision, basis: kubelet.basis };
+}
+
+export function asRolloutNode(
+  { node, decision: { assignment } }: NodePlan,
+  held: boolean,
+  context: PlanContext,
+): RolloutNode {
+  const matched = assignment.role === 'matched' ? assignment : undefined;
+  return {
+    node,
+    target: kubeletTarget(assignment, context),
+    held,
+    failureDomain: matched?.failureDomain ?? labelOf(node, ZONE_LABEL) ?? '',
+    controlPlane:
+      hasControlPlaneRole(matched?.record.machine.roles ?? []) ||
+      CONTROL_PLANE_ROLES.some((role) => labelOf(node, ROLE_PREFIX + role) !== undefined),
+    starting: startupTaints(node, context.cluster).length > 0,
+  };
+}
+
+/** The node has a configuration of ours, or is to get one. */
+export const isConfigured = ({ node, target }: RolloutNode): boolean =>
+  Boolean(node.pointer ?? target?.revision ?? node.report?.current);
 
 /** A bare word is a node's name or a label's key. Throws an InputError for anything that is no selector. */
 export function parseSkip(text: string): (node: Node) => boolean {

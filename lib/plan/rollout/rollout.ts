@@ -1,28 +1,36 @@
+// Chooses the nodes that get their kubelet configuration next, from what the Nodes show.
+//
+// A configuration goes to one node first, the canary. Once it has soaked on a node that is still Ready, it is
+// proven, and the others follow within the budget. Values may differ between machines, so a soak proves two
+// things: its revision (those very values), and its basis (the rules that gave them). A node may follow a proven
+// basis only if the rules are what changed for it, and only by the same step that the canary took.
+import { uniq } from 'es-toolkit';
+import type { Policy } from '../../model/api/policy.ts';
+import type { Node } from '../../model/k8s/node.ts';
+import type { RolloutControl } from '../../model/stored/items.ts';
+import type { Pointer } from '../../model/stored/kubelet-annotations.ts';
+import type { FailedCanary } from '../../model/stored/status.ts';
 import { HOUR, milliseconds } from '../../util/duration.ts';
 import { compareText, hashText } from '../../util/hash.ts';
-import type { Pointer } from '../../model/stored/kubelet-annotations.ts';
-import { unique } from '../../util/lists.ts';
-import type { Node } from '../../model/k8s/node.ts';
-import type { Policy } from '../../model/api/policy.ts';
-import type { FailedCanary } from '../../model/stored/status.ts';
-import type { RolloutControl } from '../../model/stored/items.ts';
 import { plural, someOf } from '../../util/text.ts';
-import { progressOf } from './progress.ts';
+import { NodeBudget, nodesAllowed } from '../disruption/budget.ts';
+import { isInWindow } from '../disruption/window.ts';
 import {
+  isConfigured,
   isRevert,
   parseSkip,
   rolloutStateOf,
-  type RolloutNode,
   type NodeRolloutState,
+  type RolloutNode,
   type Target,
 } from './node-state.ts';
-import { isInWindow } from '../disruption/window.ts';
+import { progressOf } from './progress.ts';
 
 export interface Rollout {
-  /** By node name. */
-  states: Map<string, NodeRolloutState>;
+  /** By node name, before any pointer of this plan is written. */
+  states: ReadonlyMap<string, NodeRolloutState>;
   /** The pointers to write now, by node name. Null drops one. */
-  pointers: Map<string, Pointer | null>;
+  pointers: ReadonlyMap<string, Pointer | null>;
   /** To be handed to the next plan. */
   failedCanaries: FailedCanary[];
   /** The nodes whose failure halts the rollout, among them canaries that have since left it. */
@@ -35,18 +43,20 @@ export type RolloutInput = RolloutControl & { failedCanaries?: FailedCanary[] };
 
 type Waiting = NodeRolloutState & { target: Target };
 
-function budgetOf({ maxUnavailable }: Policy['rollout'], nodes: number): number {
-  if (typeof maxUnavailable === 'number') return maxUnavailable;
-  return Math.max(1, Math.floor((parseInt(maxUnavailable) * nodes) / 100));
-}
+export const NO_ROLLOUT: Rollout = {
+  states: new Map(),
+  pointers: new Map(),
+  failedCanaries: [],
+  haltedBy: [],
+};
 
-/** Decides which nodes get their kubelet configuration next, from what the Nodes show. */
 export function planRollout(
-  nodes: RolloutNode[],
+  cluster: RolloutNode[],
   limits: Policy['rollout'],
   control: RolloutInput,
   now: number,
 ): Rollout {
+  const nodes = cluster.filter((one) => one.node.report ?? isConfigured(one));
   const skips = control.skip.map(parseSkip);
   const isSkipped = (node: Node): boolean => skips.some((matches) => matches(node));
   const all = nodes
@@ -56,7 +66,7 @@ export function planRollout(
       isSkipped(one.node) && one.phase !== 'current' ? { ...one, phase: 'skipped' } : one,
     );
   const planner = new RolloutPlanner(
-    all.filter(({ node }) => !isSkipped(node)),
+    all.filter(({ node }) => !isSkipped(node)).map((one) => ({ ...one })),
     limits,
     control.retries,
     now,
@@ -66,14 +76,20 @@ export function planRollout(
     ({ revision }) => !planner.isProven(revision),
   );
   const failed = all.filter(({ phase }) => phase === 'failed').map(({ node }) => node.name);
-  const haltedBy = unique([...failed, ...failedCanaries.map(({ node }) => node)]);
+  const haltedBy = uniq([...failed, ...failedCanaries.map(({ node }) => node)]);
   const halt = haltedBy.length > 0 ? `halted by the failure of ${someOf(haltedBy)}` : undefined;
   const closed = isInWindow(limits.windows, now) ? undefined : 'outside the maintenance windows';
   const stop = halt ?? (control.paused ? 'paused' : closed);
 
   planner.revertFailed();
   if (!control.paused) planner.serveNewNodes();
-  const blocked = planner.waiting().length === 0 ? halt : (stop ?? planner.advance());
+  // Quorum also depends on the control-plane nodes that are skipped or have no agent.
+  const isDown = ({ node, controlPlane }: RolloutNode): boolean =>
+    controlPlane && (node.ready === false || progressOf(node, limits, now).state === 'updating');
+  const controlPlanesDown = cluster
+    .filter((one) => isDown(one) && !one.starting)
+    .map(({ node }) => node.name);
+  const blocked = planner.waiting().length === 0 ? halt : (stop ?? planner.advance(controlPlanesDown));
   planner.dropRestoredPointers();
   const states = new Map(all.map((rolloutState) => [rolloutState.node.name, rolloutState]));
   return { states, pointers: planner.pointers, failedCanaries, haltedBy, blocked };
@@ -111,11 +127,14 @@ class RolloutPlanner {
   readonly #limits: Policy['rollout'];
   readonly #retries: number;
   readonly #now: number;
-  /** Revisions and bases that have soaked on a node that is still well, with the first hand-out of each. */
+  /** Revisions and bases that have soaked on a node that is still well, with the time when each was first assigned. */
   readonly #proven = new Map<string | null, number>();
 
   constructor(nodes: NodeRolloutState[], limits: Policy['rollout'], retries: number, now: number) {
-    [this.#nodes, this.#limits, this.#retries, this.#now] = [nodes, limits, retries, now];
+    this.#nodes = nodes;
+    this.#limits = limits;
+    this.#retries = retries;
+    this.#now = now;
     for (const { node, phase } of nodes) {
       if (phase !== 'current' || !node.pointer || node.ready === false) continue;
       const { revision, basis, from } = node.pointer;
@@ -137,13 +156,13 @@ class RolloutPlanner {
     return this.#nodes.filter((one): one is Waiting => one.phase === 'waiting');
   }
 
-  /** Going back to what a node last ran in health needs neither proof nor budget. */
+  /** Sends nodes back to what they last ran in health, which needs neither proof nor budget. */
   revertFailed(): void {
     for (const one of this.waiting())
       if (one.recovering && isRevert(one)) this.#assignConfig(one, { basis: 'revert' });
   }
 
-  /** A node that joined after its configuration was proven has nothing to lose. */
+  /** Configures a node at once if it joined after its configuration was proven, since it has nothing to lose. */
   serveNewNodes(): void {
     for (const one of this.waiting()) {
       const { createdAt, pointer } = one.node;
@@ -153,36 +172,33 @@ class RolloutPlanner {
     }
   }
 
-  /** Hands out within the budget. Returns what is in the way, if nothing can move. */
-  advance(): string | undefined {
-    const unavailable = this.#nodes.filter((one) => one.unavailable);
-    const taking = this.#nodes.filter(
-      ({ node, target }) => node.report && (node.pointer ?? target?.revision ?? node.report.current),
-    );
-    const budget = budgetOf(this.#limits, taking.length);
-    let room = budget - unavailable.length;
+  /** Assigns configurations within the budget. Returns what is in the way, if nothing can move. */
+  advance(controlPlanesDown: string[]): string | undefined {
+    const names = (some: NodeRolloutState[]): string[] => some.map(({ node }) => node.name);
+    const out = this.#nodes.filter(({ unavailable }) => unavailable);
+    const size = this.#nodes.filter((one) => one.node.report && isConfigured(one)).length;
+    const budget = new NodeBudget(nodesAllowed(this.#limits.maxUnavailable, size), names(out), [
+      ...controlPlanesDown,
+      ...names(out.filter(({ controlPlane }) => controlPlane)),
+    ]);
     let canary = this.#nodes.find((one) => this.#isUnprovenCanary(one));
 
-    for (const one of this.#nextInLine()) {
+    const inLine = this.#nextInLine();
+    for (const one of inLine) {
       const isCanary = this.#provenAt(one) === undefined;
-      const cost = one.unavailable || one.starting ? 0 : 1;
-      if ((isCanary && canary && canary !== one) || (cost > 0 && room < cost)) continue;
-      if (
-        one.controlPlane &&
-        this.#nodes.some((other) => other !== one && other.controlPlane && other.unavailable)
-      )
+      if (isCanary && canary && canary !== one) continue;
+      if (!budget.admit({ node: one.node.name, controlPlane: one.controlPlane, starting: one.starting }))
         continue;
-      room -= cost;
       if (isCanary) canary = one;
       this.#assignConfig(one, isCanary ? { canary: true } : {});
     }
 
     if (this.#nodes.some(({ busy, target }) => busy && target)) return undefined;
-    const names = someOf(unavailable.map(({ node }) => node.name));
-    return `waiting for ${names} to become available (the budget is ${plural(budget, 'node')})`;
+    const obstacles = uniq([...names(out), ...(inLine[0]?.controlPlane ? controlPlanesDown : [])]);
+    return `waiting for ${someOf(obstacles)} to become available (the budget is ${plural(budget.limit, 'node')})`;
   }
 
-  /** Pointers to the original configuration are the proof for it, so they go only when the last node is done. */
+  /** Drops the pointers of nodes that are back on their original configuration, once no other needs them as proof. */
   dropRestoredPointers(): void {
     const restoring = this.#nodes.filter(({ node, target }) => node.pointer && target?.revision === null);
     if (restoring.some(({ phase, busy }) => busy || phase === 'waiting')) return;
@@ -205,7 +221,7 @@ class RolloutPlanner {
   }
 
   #provenAt({ node: { pointer }, target: { revision, basis } }: Waiting): number | undefined {
-    // Under unchanged rules, the machine's record made this revision, and no other machine can vouch for that.
+    // The rules are the same as before, so the machine's record changed. Only these very values count as proof.
     if (pointer?.basis === basis) return this.#proven.get(revision);
     const isBasisSound = this.#proven.has(basis);
     const byRules = isBasisSound

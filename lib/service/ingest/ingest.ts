@@ -1,18 +1,18 @@
+import { uniq } from 'es-toolkit';
 import pMap from 'p-map';
 import type { EventMessage, ReceivedMessage } from '../../aws/event-message.ts';
-import { ANY_CLUSTER } from '../../store/guard-store.ts';
-import { clustersToTell } from '../../store/inventory-store.ts';
-import { NewerFormatError, type Stored } from '../../store/item.ts';
 import { unwrap, type Content } from '../../inventory/envelopes.ts';
-import { resolveEvent, type Arrival } from '../../inventory/order.ts';
+import { describeIgnored, resolveEvent, type Arrival, type EventResolution } from '../../inventory/order.ts';
 import { aliasResolver, type Config } from '../../model/api/config.ts';
 import { machineIdOf } from '../../model/api/event.ts';
-import { groupBy, unique } from '../../util/lists.ts';
 import { machineKey } from '../../model/api/machine.ts';
+import { ANY_CLUSTER, wakeSchema, type MachineRecord } from '../../model/stored/items.ts';
+import { clustersToTell } from '../../store/inventory-store.ts';
+import { UnreadableItemError, type Stored } from '../../store/item.ts';
+import { groupBy } from '../../util/lists.ts';
 import { InputError, messageOf } from '../../util/problem.ts';
-import { wakeSchema, type MachineRecord } from '../../model/stored/items.ts';
-import { interpret } from './interpret.ts';
 import type { Invocation } from '../invocation.ts';
+import { interpret } from './interpret.ts';
 
 interface Delivery extends Arrival {
   message: ReceivedMessage;
@@ -47,7 +47,7 @@ class Batch {
   }
 
   async run(messages: ReceivedMessage[]): Promise<void> {
-    const { queues, inventory } = this.#invocation;
+    const { queues, inventory, imports } = this.#invocation;
     const opened = await pMap(messages, (message) => this.#guarded([message], () => this.#open(message)));
     const deliveries = opened.flatMap((some) => some ?? []);
 
@@ -63,7 +63,18 @@ class Batch {
       { concurrency: 25 },
     );
 
-    const finished = await pMap(messages, (message) => this.#guarded([message], () => this.#finish(message)));
+    const done = await pMap(messages, (message) => this.#guarded([message], () => this.#finish(message)));
+    const parts = messages.filter((message, index) => done[index] && message.part);
+    const finished = await pMap(
+      groupBy(parts, ({ part }) => part?.[0] ?? ''),
+      ([id, some]) =>
+        this.#guarded(some, () =>
+          imports.finish(
+            id,
+            some.map(({ part }) => part?.[1] ?? ''),
+          ),
+        ),
+    );
     const touched = [
       ...this.#stored.flatMap(({ value }) => clustersToTell(value)),
       ...finished.flatMap((some) => some ?? []),
@@ -76,7 +87,7 @@ class Batch {
     try {
       return await step();
     } catch (thrown) {
-      const ids = unique(messages.map(({ id }) => id));
+      const ids = uniq(messages.map(({ id }) => id));
       this.#invocation.telemetry.log.error('message failed, and will be delivered again', {
         messages: ids,
         cause: messageOf(thrown),
@@ -108,7 +119,7 @@ class Batch {
       if (refusal) this.#refuse(origin, refusal, contents.length === 1 ? message.body : undefined);
       deliveries.push(...events.map((event) => ({ ...origin, event })));
     }
-    await this.#announce(message, deliveries);
+    await this.#openImport(message, deliveries);
     return deliveries;
   }
 
@@ -122,13 +133,10 @@ class Batch {
     }
   }
 
-  async #announce(message: ReceivedMessage, deliveries: Delivery[]): Promise<void> {
+  async #openImport(message: ReceivedMessage, deliveries: Delivery[]): Promise<void> {
     const [first] = deliveries;
     if (message.part || !first || deliveries.length <= LARGEST_PLAIN_MESSAGE) return;
-    message.part = [
-      await this.#invocation.guard.openImport(first.event.source, 1, [ANY_CLUSTER], message),
-      '0',
-    ];
+    message.part = [await this.#invocation.imports.open(first.event.source, 1, [ANY_CLUSTER], message), '0'];
   }
 
   #refuse(
@@ -140,17 +148,18 @@ class Batch {
   }
 
   async #store(deliveries: Delivery[]): Promise<void> {
-    const { inventory, telemetry, deadline } = this.#invocation;
+    const { inventory, deadline, clock } = this.#invocation;
     const [{ event }] = deliveries as [Delivery];
-    if (Date.now() > deadline) return void this.#unreached.push(...deliveries);
+    if (clock.now() > deadline) return void this.#unreached.push(...deliveries);
 
-    const resolutions = new Map<Delivery, ReturnType<typeof resolveEvent>>();
+    const resolutions = new Map<Delivery, EventResolution>();
     const decide = (present?: MachineRecord): MachineRecord | undefined => {
       let latest = present;
       for (const delivery of deliveries) {
-        const resolution = resolveEvent(delivery, latest, Date.now());
+        const resolution = resolveEvent(delivery, latest, clock.now());
         resolutions.set(delivery, resolution);
-        if (resolution.verdict === 'newer') latest = resolution.record;
+        if (resolution.verdict === 'newer')
+          latest = { ...present, ...resolution.record, import: delivery.message.part?.[0] };
       }
       return [...resolutions.values()].some(({ verdict }) => verdict === 'newer' || verdict === 'repeated')
         ? latest
@@ -160,26 +169,30 @@ class Batch {
       const stored = await inventory.store(event.source, machineIdOf(event), decide);
       if (stored) this.#stored.push(stored);
     } catch (thrown) {
-      if (!(thrown instanceof NewerFormatError)) throw thrown;
+      if (!(thrown instanceof UnreadableItemError)) throw thrown;
       for (const delivery of deliveries)
         resolutions.set(delivery, { verdict: 'refused', reason: thrown.message });
     }
-    for (const [delivery, resolution] of resolutions) {
-      if (resolution.verdict === 'refused') this.#refuse(delivery, resolution.reason);
-      else
-        telemetry.log.info('event', {
-          event: delivery.id,
-          machine: machineKey(event.source, machineIdOf(event)),
-          verdict: resolution.verdict,
-        });
-    }
+    for (const [delivery, resolution] of resolutions) await this.#report(delivery, resolution);
   }
 
-  /** Sets aside what was refused and sends on what time did not allow. Returns more clusters to wake. */
-  async #finish(message: ReceivedMessage): Promise<string[]> {
-    const { queues, guard, telemetry } = this.#invocation;
+  async #report(delivery: Delivery, resolution: EventResolution): Promise<void> {
+    const { inventory, telemetry } = this.#invocation;
+    if (resolution.verdict === 'refused') return this.#refuse(delivery, resolution.reason);
+    const machine = machineKey(delivery.event.source, machineIdOf(delivery.event));
+    const about = { event: delivery.id, machine, verdict: resolution.verdict };
+    telemetry.log.info('event', about);
+    if (resolution.verdict !== 'superseded' || !resolution.ignored) return;
+    const { cluster, ...ignored } = resolution.ignored;
+    telemetry.log.warn('event lost to an earlier one', { ...about, cause: describeIgnored(ignored) });
+    await inventory.noteIgnored(cluster, machine, ignored);
+  }
+
+  /** Sets aside what was refused and sends on what time did not allow. Returns whether the message is done with. */
+  async #finish(message: ReceivedMessage): Promise<boolean> {
+    const { queues, telemetry } = this.#invocation;
     // It comes again whole, so nothing of it is passed on now.
-    if (this.failed.has(message)) return [];
+    if (this.failed.has(message)) return false;
 
     const refused = this.#refused.filter((entry) => entry.message === message).map(({ aside }) => aside);
     await queues.setAside(refused);
@@ -189,9 +202,9 @@ class Batch {
     const rest = this.#unreached
       .filter((delivery) => delivery.message === message)
       .sort((a, b) => a.place - b.place);
-    if (rest.length === 0) return message.part ? guard.finishPart(...message.part) : [];
-    const body = JSON.stringify(unique(rest.map(({ item }) => item)));
+    if (rest.length === 0) return true;
+    const body = JSON.stringify(uniq(rest.map(({ item }) => item)));
     await queues.sendEvents([{ ...message, body, place: rest[0]?.place, reason: undefined }]);
-    return [];
+    return false;
   }
 }

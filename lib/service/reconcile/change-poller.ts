@@ -1,68 +1,75 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
+import { revisionOf } from '../../fleet/waves.ts';
 import type { PendingChange } from '../../store/inventory-store.ts';
 import { SECOND } from '../../util/duration.ts';
-import { revisionOf } from '../../fleet/waves.ts';
-import type { Pass } from './pass.ts';
+import { Pass } from './pass.ts';
 
-const markId = ({ cluster, key }: PendingChange): string => `${cluster}\n${key}`;
+const idOf = ({ cluster, key }: PendingChange): string => `${cluster}\n${key}`;
 
-/** Looks up every second, while a full pass works, for new events, a pause, or newer rules. */
+/** Checks the table once a second while a full pass works: for new events, a pause, or newer rules. */
 export class ChangePoller {
+  /** The pass was planned for other rules or controls than those now in force. */
   shouldAbort = false;
-  /** When the marks that have been taken were read. */
+  /** When the events that have been taken were read. */
   readAt: number;
   readonly #pass: Pass;
   readonly #taken = new Map<string, PendingChange>();
-  #seen: { marks: PendingChange[]; readAt: number };
+  #seen: { events: PendingChange[]; readAt: number };
 
-  constructor(pass: Pass, marks: PendingChange[]) {
+  constructor(pass: Pass, events: PendingChange[]) {
     this.#pass = pass;
-    this.readAt = pass.input.readAt;
-    this.#seen = { marks, readAt: this.readAt };
+    this.readAt = pass.invocation.clock.now();
+    this.#seen = { events, readAt: this.readAt };
   }
 
   get taken(): PendingChange[] {
     return [...this.#taken.values()];
   }
 
-  get hasNews(): boolean {
-    return this.#seen.marks.length > 0;
+  get hasNewEvents(): boolean {
+    return this.#seen.events.length > 0;
   }
 
-  /** The marks that are new since the last call. The caller must read their records afterwards. */
+  /** The events that are new since the last call. The caller must read their records afterwards. */
   take(): PendingChange[] {
-    const marks = this.#seen.marks.splice(0);
-    for (const mark of marks) this.#taken.set(markId(mark), mark);
+    const events = this.#seen.events.splice(0);
+    for (const event of events) this.#taken.set(idOf(event), event);
     this.readAt = this.#seen.readAt;
-    return marks;
+    return events;
   }
 
   async during<T>(work: () => Promise<T>): Promise<T> {
     const done = new AbortController();
-    const watch = async (): Promise<void> => {
-      while (await sleep(SECOND, true, { signal: done.signal }).catch(() => false)) await this.#lookUp();
+    const pollUntilDone = async (): Promise<void> => {
+      for (;;) {
+        await this.#pass.invocation.clock.sleep(SECOND, done.signal);
+        await this.#poll();
+      }
     };
-    // Unable to see a pause, the pass had better end; the next one carries on.
-    const watching = watch().catch(() => (this.shouldAbort = true));
+    // A pass that cannot see a pause had better end. The next one carries on.
+    const polling = pollUntilDone().catch(() => (this.shouldAbort = true));
     try {
       return await work();
     } finally {
       done.abort();
-      await watching;
+      await polling;
     }
   }
 
-  async #lookUp(): Promise<void> {
-    const { invocation, entry, fleet, revision } = this.#pass.input;
-    const readAt = Date.now();
-    const [marks, fleetNow, { control }] = await Promise.all([
-      invocation.inventory.pending(this.#pass.names),
+  async #poll(): Promise<void> {
+    const { invocation, cluster } = this.#pass;
+    const readAt = invocation.clock.now();
+    const [events, fleet, { control }] = await Promise.all([
+      invocation.inventory.pending(cluster.names),
       invocation.rules.fleet(),
-      invocation.clusters.get(entry.name),
+      invocation.clusters.get(cluster.name),
     ]);
-    const isPausedSince = (fleetNow.paused && !fleet.paused) || (control.paused && !entry.control.paused);
-    if (isPausedSince || revisionOf(fleetNow, entry.name) !== revision) this.shouldAbort = true;
-    const isNew = (mark: PendingChange): boolean => mark.seq > (this.#taken.get(markId(mark))?.seq ?? 0);
-    this.#seen = { marks: marks.filter(isNew), readAt };
+    this.shouldAbort ||=
+      (fleet.paused && !cluster.fleet.paused) ||
+      (control.paused && !cluster.control.paused) ||
+      !isDeepStrictEqual(control.rollout, cluster.control.rollout) ||
+      revisionOf(fleet, cluster.name) !== cluster.ruleRevision;
+    const isNew = (event: PendingChange): boolean => event.seq > (this.#taken.get(idOf(event))?.seq ?? 0);
+    this.#seen = { events: events.filter(isNew), readAt };
   }
 }

@@ -1,111 +1,102 @@
-import type { PendingChange } from '../../store/inventory-store.ts';
-import type { Rulebook } from '../../rules/intent.ts';
-import type { KubeApi } from '../../kubernetes/api.ts';
-import { milliseconds } from '../../util/duration.ts';
+import { KubeApi } from '../../kubernetes/api.ts';
 import type { Node } from '../../model/k8s/node.ts';
-import type { ClusterEntry, FleetState, HistoryEntry } from '../../model/stored/items.ts';
-import { reassign, type Scope } from '../../plan/match/assign.ts';
+import type { HistoryEntry } from '../../model/stored/items.ts';
+import { machineKeysOf, type NodePlan } from '../../plan/diff/node.ts';
+import type { Proposal } from '../../plan/guard/limits.ts';
 import { describeChange } from '../../plan/report/describe.ts';
-import type { PlanContext } from '../../plan/diff/node.ts';
 import type { Outcome } from '../../plan/report/outcome.ts';
-import type { Placement } from '../../placement/placement.ts';
-import type { NodeSummary } from '../../plan/report/summary.ts';
+import type { NodeSummary, Summary } from '../../plan/report/summary.ts';
+import type { PendingChange } from '../../store/inventory-store.ts';
+import { emitNodeEvents, historyEntry } from '../../sync/change-log.ts';
+import type { Execution } from '../../sync/execute.ts';
+import { loadFromTable, type StoredCluster, type Subjects } from '../../sync/load-from-table.ts';
+import { sync } from '../../sync/sync.ts';
 import type { Invocation } from '../invocation.ts';
-import { announce, historyEntry } from '../../sync/change-log.ts';
-import type { Writer } from '../../sync/write-node.ts';
 
-export interface PassInput {
-  invocation: Invocation;
-  entry: ClusterEntry;
-  fleet: FleetState;
-  revision: number;
-  /** When the marks that led to this pass were read. */
-  readAt: number;
-  rulebook: Rulebook;
-  api: KubeApi;
-}
-
-/** What the quick and the full pass over one cluster have in common. */
+/** One invocation's work on one cluster. It keeps the history, log lines, metrics and Events of its writes. */
 export class Pass {
-  readonly startedAt = Date.now();
-  readonly input: PassInput;
-  /** The cluster's name and aliases. */
-  readonly names: string[];
+  readonly invocation: Invocation;
+  readonly cluster: StoredCluster;
+  readonly api: KubeApi;
   readonly #written: { node: Node; entry: HistoryEntry }[] = [];
-  #recorded = 0;
+  readonly #recorded = new Set<string>();
+  #saved = 0;
 
-  constructor(input: PassInput) {
-    this.input = input;
-    this.names = [input.rulebook.cluster.name, ...input.rulebook.cluster.aliases];
+  constructor(invocation: Invocation, cluster: StoredCluster, api: KubeApi) {
+    this.invocation = invocation;
+    this.cluster = cluster;
+    this.api = api;
   }
 
-  context(): PlanContext {
-    const { invocation, entry, fleet, revision, rulebook } = this.input;
-    const readOnly = fleet.paused || entry.control.paused || rulebook.cluster.mode === 'observe';
-    return {
-      cluster: rulebook.cluster,
-      owner: invocation.settings.owner,
-      revision,
-      readOnly,
-      now: Date.now(),
-    };
+  /** Runs the engine once, and stores the history of its writes even if it fails half-way. */
+  async sync(subjects: Subjects, events: PendingChange[], hooks: Partial<Execution> = {}): Promise<Summary> {
+    const { invocation, cluster, api } = this;
+    const byKey = new Map(events.map((event) => [event.key, event]));
+    const eventFor = (plan: NodePlan): PendingChange | undefined =>
+      machineKeysOf(plan)
+        .map((key) => byKey.get(key))
+        .find(Boolean);
+    const summary = await sync(
+      { api, load: () => loadFromTable(invocation, cluster, subjects) },
+      {
+        ...hooks,
+        clock: invocation.clock,
+        urgency: (plan) => eventFor(plan)?.sentAt ?? 0,
+        recordDisruptions: (admitted) => this.#recordDisruptions(admitted),
+        onOutcome: (outcome, total) => {
+          this.#log(outcome, eventFor(outcome.plan));
+          hooks.onOutcome?.(outcome, total);
+        },
+      },
+    );
+    await this.#saveHistory();
+    if (summary.failure) throw summary.failure;
+    return summary;
   }
 
-  scope(placement: Placement): Scope {
-    const { invocation, entry, rulebook } = this.input;
-    const takeOver = entry.control.takeOverRequest > entry.status.answered;
-    return { rulebook, placement, owner: invocation.settings.owner, takeOver, covers: () => true };
+  emitNodeEvents(troubled: NodeSummary[] = []): Promise<void> {
+    return emitNodeEvents(this.api, this.#written, troubled);
   }
 
-  writer(scope: Scope, context: PlanContext): Writer {
-    return { api: this.input.api, context, reassign: (node, before) => reassign(node, before, scope) };
+  /** A pass may plan several times, and records each change once. */
+  #recordDisruptions(admitted: Proposal[]): Promise<void> {
+    const fresh = admitted.filter(({ fingerprint }) => !this.#recorded.has(fingerprint));
+    for (const { fingerprint } of fresh) this.#recorded.add(fingerprint);
+    return this.invocation.guard.recordDisruptions(
+      this.cluster.name,
+      fresh.map(({ node, lost }) => ({ node, lost })),
+    );
   }
 
-  /** While a hold stands, its window stands still, so that waiting does not lift it. */
-  windowStart(): number {
-    const { entry, rulebook } = this.input;
-    return (entry.status.hold?.since ?? Date.now()) - milliseconds(rulebook.cluster.guard.window);
-  }
-
-  note(outcome: Outcome, context: PlanContext, mark: PendingChange | undefined): void {
-    const { telemetry } = this.input.invocation;
+  #log(outcome: Outcome, pending: PendingChange | undefined): void {
+    const { telemetry, clock } = this.invocation;
     const { node, problems } = outcome.plan;
-    const cluster = context.cluster.name;
+    const about = { cluster: this.cluster.name, node: node.name };
     if (outcome.problem)
-      telemetry.log.error('node not fully written', {
-        cluster,
-        node: node.name,
-        cause: outcome.problem.message,
-      });
-    const entry = historyEntry(outcome, context);
+      telemetry.log.error('node not fully written', { ...about, cause: outcome.problem.message });
+    const entry = historyEntry(outcome, this.cluster, clock.now());
     if (!entry) return;
-    entry.event = mark?.event ?? entry.event;
+    entry.event = pending?.event ?? entry.event;
     this.#written.push({ node, entry });
     const { machine, event, revision } = entry;
     telemetry.log.info('node changed', {
-      cluster,
-      node: node.name,
+      ...about,
       machine,
       event,
       revision,
       changes: entry.changes.map(describeChange),
     });
-    if (mark) telemetry.measure('EventLag', Math.max(0, entry.at - mark.sentAt));
+    if (pending) telemetry.measure('EventLag', Math.max(0, entry.at - pending.sentAt));
     if (problems.some(({ code }) => code === 'startup-timeout')) telemetry.measure('StartupTimeouts', 1);
   }
 
-  /** Stores the history of the writes since the last call. */
-  async record(): Promise<void> {
-    const { history, telemetry } = this.input.invocation;
-    const entries = this.#written.slice(this.#recorded).map(({ entry }) => entry);
+  async #saveHistory(): Promise<void> {
+    const { history, telemetry } = this.invocation;
+    const entries = this.#written.slice(this.#saved).map(({ entry }) => entry);
     if (entries.length === 0) return;
-    this.#recorded = this.#written.length;
+    this.#saved = this.#written.length;
     telemetry.measure('NodesChanged', entries.length);
     telemetry.measure('DriftRepaired', entries.filter(({ drift }) => drift).length);
-    await history.add(this.input.entry.name, entries);
-  }
-
-  announce(troubled: NodeSummary[]): Promise<void> {
-    return announce(this.input.api, this.#written, troubled);
+    await history.add(this.cluster.name, entries);
   }
 }

@@ -1,45 +1,23 @@
 import { publishDecision } from '../../aws/event-bus.ts';
-import { domainsOf } from '../../store/placement-store.ts';
+import type { InventoryRecord } from '../../model/api/machine.ts';
+import { placeRecords, poolsOf } from '../../placement/placement.ts';
 import type { Rulebook } from '../../rules/intent.ts';
-import type { Machine } from '../../model/api/machine.ts';
 import { messageOf } from '../../util/problem.ts';
-import { placePools, poolsOf, type Placement } from '../../placement/placement.ts';
 import type { Invocation } from '../invocation.ts';
 
-/** Places a cluster's pools, stores each new decision once, and publishes those that have not been. */
+/** Places a cluster's pools, and stores each new decision once. Returns whether the cluster has any pool. */
 export async function decidePlacement(
-  invocation: Invocation,
-  { config, cluster }: Rulebook,
-  machines: Machine[],
-): Promise<Placement> {
-  const { placements } = invocation;
-  const pools = poolsOf(config, cluster);
-  if (pools.length === 0) return new Map();
-
-  for (;;) {
-    const stored = await placements.decisions(cluster.name);
-    const placement = placePools(cluster, pools, machines, domainsOf(stored));
-    const fresh = [...placement.values()].filter(
-      ({ name, failureDomain }) =>
-        failureDomain !== null && failureDomain !== stored.get(name)?.value.failureDomain,
-    );
-    if (fresh.length === 0) return placement;
-
-    for (const { name, failureDomain } of fresh) {
-      const replaces = stored.get(name);
-      const decision = {
-        failureDomain: failureDomain ?? '',
-        previous: replaces?.value.failureDomain,
-        at: Date.now(),
-        published: false,
-      };
-      // Somebody else's decision stands, and the rest must be worked out around it.
-      if (!(await placements.save(cluster.name, name, decision, replaces))) break;
-    }
-  }
+  { placements, clock }: Invocation,
+  rulebook: Rulebook,
+  records: () => InventoryRecord[],
+): Promise<boolean> {
+  const { config, cluster } = rulebook;
+  if (poolsOf(config, cluster).length === 0) return false;
+  await placements.decide(cluster.name, clock.now(), (decided) => placeRecords(rulebook, records(), decided));
+  return true;
 }
 
-/** A crash between the two steps publishes a decision twice, never not at all. Returns whether all are out. */
+/** Publishes new decisions, and returns whether all are out. A crash can publish one twice, but never lose it. */
 export async function publishPlacement(
   { placements, settings, telemetry }: Invocation,
   cluster: string,

@@ -1,58 +1,63 @@
+import { sumBy } from 'es-toolkit';
 import pMap from 'p-map';
 import { listClusters } from '../../clusters/sources.ts';
+import { bindClusters, sourceId, type SourceListing } from '../../fleet/bindings.ts';
+import { isStale } from '../../fleet/source-state.ts';
+import { nextWave, type WaveObstacle } from '../../fleet/waves.ts';
 import { clusterSettings, type Config } from '../../model/api/config.ts';
+import type { ClusterEntry, FleetState } from '../../model/stored/items.ts';
+import { isDue } from '../../plan/report/schedule.ts';
 import { SECOND, milliseconds } from '../../util/duration.ts';
 import { canonicalJson } from '../../util/hash.ts';
 import { messageOf } from '../../util/problem.ts';
-import { isStale } from '../../fleet/source-state.ts';
-import type { ClusterEntry, FleetState } from '../../model/stored/items.ts';
-import { bindClusters, sourceId, type SourceListing } from '../../fleet/bindings.ts';
-import { isDue } from '../../plan/report/schedule.ts';
-import { nextWave } from '../../fleet/waves.ts';
 import type { Invocation } from '../invocation.ts';
 import { pullSource } from './pull.ts';
 
 /** One tick: wakes the clusters that are due, finds new ones, starts the next wave, and reads due sources. */
 export async function sweep(invocation: Invocation, { readAllSources = false }): Promise<void> {
-  const { rules, clusters, queues } = invocation;
+  const { rules, clusters, queues, clock } = invocation;
   const [fleet, known] = await Promise.all([rules.fleet(), clusters.all()]);
   const config = await rules.config(fleet.revision);
 
   // First, so that a slow cluster source delays nothing.
-  const now = Date.now();
-  const due = known.filter((cluster) =>
-    cluster.binding ? isDue(cluster, fleet, now) : cluster.status.dueAt <= now,
+  const now = clock.now();
+  const due = known.filter(
+    (cluster) =>
+      !cluster.isUnreadable && (cluster.binding ? isDue(cluster, fleet, now) : cluster.status.dueAt <= now),
   );
   await queues.wake(due.map(({ name }) => name));
-  const waitingFor = await startNextWave(invocation, fleet, known, config);
+  const obstacle = await startNextWave(invocation, fleet, known, config);
   const errors = await discover(invocation, known, config);
-  await clusters.saveTick({ at: Date.now(), errors, waitingFor });
+  await clusters.saveTick({ at: clock.now(), errors, ...obstacle });
   await measure(invocation, known, config, errors.length);
-  await pMap(config.sources, (source) => pullSource(source, invocation, readAllSources), { concurrency: 2 });
+  await pMap(config.sources, (source) => pullSource(source, invocation, readAllSources), {
+    concurrency: 2,
+    stopOnError: false,
+  });
 }
 
 async function startNextWave(
-  { rules, queues, telemetry }: Invocation,
+  { rules, queues, telemetry, clock }: Invocation,
   fleet: FleetState,
   known: ClusterEntry[],
   config: Config,
-): Promise<string | undefined> {
-  const { start, waitingFor } = nextWave(fleet, known, config);
-  if (start.length === 0) return waitingFor;
+): Promise<WaveObstacle> {
+  const { start, ...obstacle } = nextWave(fleet, known, config);
+  if (start.length === 0) return obstacle;
   // A push that came in between has waves of its own.
   const moved = await rules.updateFleet((now) =>
     now.movedAt === fleet.movedAt
-      ? { ...now, pins: now.pins.filter(([name]) => !start.includes(name)), movedAt: Date.now() }
+      ? { ...now, pins: now.pins.filter(([name]) => !start.includes(name)), movedAt: clock.now() }
       : undefined,
   );
   if (moved) telemetry.log.info('wave started', { revision: fleet.revision, clusters: start });
   await queues.wake(start.filter((name) => known.some((cluster) => cluster.name === name)));
-  return undefined;
+  return {};
 }
 
 /** Returns the errors of the sources that could not be listed. Their clusters stay. */
 async function discover(
-  { settings, clusters, queues, telemetry }: Invocation,
+  { settings, clusters, queues, telemetry, clock }: Invocation,
   known: ClusterEntry[],
   config: Config,
 ): Promise<string[]> {
@@ -68,13 +73,14 @@ async function discover(
   });
 
   const before = new Map(known.flatMap(({ name, binding }) => (binding ? [[name, binding] as const] : [])));
-  const after = bindClusters(listings, before, config, Date.now());
+  const after = bindClusters(listings, before, config, clock.now());
   const names = new Set([...before.keys(), ...after.keys()]);
+  for (const { name, isUnreadable } of known) if (isUnreadable) names.delete(name);
   const changed = [...names].filter(
     (name) => canonicalJson(before.get(name) ?? null) !== canonicalJson(after.get(name) ?? null),
   );
   const save = async (name: string): Promise<void> => {
-    await clusters.saveBinding(name, after.get(name));
+    await clusters.saveBinding(name, after.get(name), { read: before.get(name) });
     await clusters.request(name);
   };
   await pMap(changed, save, { concurrency: 16 });
@@ -83,22 +89,22 @@ async function discover(
 }
 
 async function measure(
-  { telemetry, sources }: Invocation,
+  { telemetry, sources, clock }: Invocation,
   known: ClusterEntry[],
   config: Config,
   unlisted: number,
 ): Promise<void> {
-  const now = Date.now();
-  const bound = known.filter(({ binding }) => binding);
+  const now = clock.now();
+  const bound = known.filter(({ binding, isUnreadable }) => binding ?? isUnreadable);
   const sum = (count: (cluster: ClusterEntry) => number | undefined): number =>
-    bound.reduce((total, cluster) => total + (count(cluster) ?? 0), 0);
+    sumBy(bound, (cluster) => count(cluster) ?? 0);
   telemetry.measure(
     'HeldChanges',
     sum(({ status }) => status.hold?.nodes),
   );
   telemetry.measure(
     'UnreachableClusters',
-    sum(({ status }) => Number(status.failure !== undefined)),
+    sum(({ status }) => Number((status.failure ?? status.error) !== undefined)),
   );
   telemetry.measure(
     'HaltedRollouts',

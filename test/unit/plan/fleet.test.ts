@@ -4,6 +4,7 @@ import { statusSchema } from '../../../lib/model/stored/status.ts';
 import { controlSchema, fleetSchema } from '../../../lib/model/stored/items.ts';
 import { bindClusters } from '../../../lib/fleet/bindings.ts';
 import { backOff, nextSweep, schedule } from '../../../lib/plan/report/schedule.ts';
+import { NOT_EXECUTED } from '../../../lib/plan/report/outcome.ts';
 import { summarize } from '../../../lib/plan/report/summary.ts';
 import { nextWave, revisionOf, withRevision } from '../../../lib/fleet/waves.ts';
 import { cluster, configOf, names } from '../../support/documents.ts';
@@ -40,14 +41,15 @@ describe('waves', () => {
   it.each([
     [{ revision: 2 }, undefined],
     [DOWN, undefined],
-    [{}, 'z0 (not synced yet)'],
-    [{ revision: 2, kubelet: { updating: 1 } }, 'z0 (its kubelet rollout is under way)'],
-    [{ revision: 2, kubelet: { failed: 1 }, ...DOWN }, 'z0 (its kubelet rollout failed)'],
-    [{ revision: 2, counts: { failed: 1 } }, 'z0 (it refused a change)'],
-  ])('with one cluster settled and the other %j, waits for %s', (z0, waitingFor) => {
+    [{}, 'z0 (not synced yet)', false],
+    [{ revision: 2, kubelet: { updating: 1 } }, 'z0 (its kubelet rollout is under way)', false],
+    [{ revision: 2, kubelet: { failed: 1 }, ...DOWN }, 'z0 (its kubelet rollout failed)', true],
+    [{ revision: 2, counts: { failed: 1 } }, 'z0 (it refused a change)', true],
+  ])('with one cluster settled and the other %j, waits for %s', (z0, waitingFor, isStuck?) => {
     expect(nextWave(second, entries({ a0: { revision: 2 }, z0 }), config)).toEqual({
       start: waitingFor ? [] : ['b1'],
       waitingFor,
+      isStuck,
     });
   });
 
@@ -105,8 +107,7 @@ describe('links', () => {
 
 describe('the schedule', () => {
   const plan = pass([], [], configOf());
-  const after = (age, sentUntil = 0) =>
-    schedule(plan, summarize(plan, new Map(), plan.context), [NOW - age], sentUntil, plan.context);
+  const after = (age, sentUntil = 0) => schedule(summarize(plan, NOT_EXECUTED), [NOW - age], sentUntil, NOW);
 
   it('looks for an awaited node every 10 s for two minutes, with one series for a burst of events', () => {
     expect(after(0)).toMatchObject({
@@ -118,7 +119,7 @@ describe('the schedule', () => {
 
   it('leaves room for a tick within 90 s for an hour', () => {
     expect(after(59 * 60_000)).toMatchObject({ delays: [], dueAt: NOW + 20_000 });
-    expect(after(61 * 60_000).dueAt).toBe(nextSweep(plan.context.cluster, NOW));
+    expect(after(61 * 60_000).dueAt).toBe(nextSweep(plan.snapshot.context.cluster, NOW));
   });
 
   it('sweeps each cluster once an interval, and a fleet evenly over the ticks', () => {

@@ -104,7 +104,9 @@ it('keeps an approval when a later event changes something else on one of its no
 });
 
 it('waits with a source that is half imported, and is not lifted by growth', () => {
-  expect(synced(100).change(2, null, { importing: new Set(['default']) }).written).toEqual([]);
+  expect(synced(100).change(2, null, { importing: new Set(['default/n0', 'default/n1']) }).written).toEqual(
+    [],
+  );
   expect(synced(100).change(10, null, { heldAtSize: 20 }).guard.held).toHaveLength(10);
 });
 

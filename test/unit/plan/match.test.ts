@@ -1,7 +1,7 @@
 import { expect, it } from 'vitest';
 import { nodeSchema } from '../../../lib/model/k8s/node.ts';
 import { matchNodes } from '../../../lib/plan/match/match.ts';
-import { member, wireNode } from '../../support/planning.ts';
+import { record, wireNode } from '../../support/planning.ts';
 
 const node = (name, providerID?, address?) =>
   nodeSchema.parse(
@@ -30,21 +30,21 @@ it.each([
   [{ name: 'ip-1', providerId: 'aws:///eu-central-1a/i-0def', addresses: ['192.0.2.1'] }, undefined],
   [{ name: '192' }, undefined],
 ])('%j is node %s', (machine, name) => {
-  const { matched, awaited } = match(member(machine));
+  const { matched, awaited } = match(record(machine));
   expect([...matched.keys()]).toEqual(name ? [name] : []);
   expect(awaited).toHaveLength(name ? 0 : 1);
 });
 
 it('gives a node to the source with the higher priority', () => {
-  const { matched, contested } = match(member({ name: 'w-1' }), member({ name: 'w-1' }, 'netbox'));
+  const { matched, contested } = match(record({ name: 'w-1' }), record({ name: 'w-1' }, 'netbox'));
   expect([matched.get('w-1').key, contested.size]).toEqual(['netbox/w-1', 0]);
 });
 
 it('reports any other double match, and guesses nothing', () => {
   const { matched, contested } = match(
-    member({ name: 'w-1', id: 'a' }),
-    member({ name: 'w-1', id: 'b' }),
-    member({ name: 'twin' }),
+    record({ name: 'w-1', id: 'a' }),
+    record({ name: 'w-1', id: 'b' }),
+    record({ name: 'twin' }),
   );
   expect(matched.size).toBe(0);
   expect(contested.get('w-1').message).toBe('machines default/a, default/b all match this node');

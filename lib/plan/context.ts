@@ -1,0 +1,25 @@
+import type { ClusterSettings } from '../model/api/config.ts';
+import type { Node } from '../model/k8s/node.ts';
+import type { Placement } from '../placement/placement.ts';
+import { Rulebook } from '../rules/intent.ts';
+
+/** What stays the same for every node of one plan. */
+export interface PlanContext {
+  rulebook: Rulebook;
+  /** The rulebook's cluster. */
+  cluster: ClusterSettings;
+  placement: Placement;
+  /** The name in ownership records: `cli`, or a deployment's. */
+  owner: string;
+  ruleRevision?: number;
+  /** Observing or paused: only a startup taint that has timed out is lifted. */
+  readOnly: boolean;
+  takeOver: boolean;
+  /** Whether the inventory at hand speaks for this machine, so that a missing record means "gone". */
+  covers: (machineKey: string) => boolean;
+  /** A file speaks only for its own machines, so other nodes keep even a startup taint that has timed out. */
+  ignoresUnmanagedNodes?: boolean;
+  /** An earlier pass found the node in sync. One that needed nothing then has no record to show it. */
+  wasSynced?: (node: Node) => boolean;
+  now: number;
+}

@@ -1,0 +1,94 @@
+import type { Attention } from '../../model/stored/status.ts';
+import { printable, someOf } from '../../util/text.ts';
+import { describeChange } from './describe.ts';
+import type { NodeSummary, Summary } from './summary.ts';
+
+const SEVERITIES = ['error', 'warning', 'info'];
+
+/** The nodes that need a person, the most pressing first. */
+export function attentionList({ nodes, plan }: Summary): Attention[] {
+  const all: Attention[] = [
+    ...nodes.flatMap((summary) =>
+      concernsOf(summary).map((concern) => ({ node: summary.plan.node.name, ...concern })),
+    ),
+    ...plan.awaited.map(({ machine }): Attention => ({
+      node: machine.name,
+      severity: 'info',
+      code: 'awaited',
+      message: 'no node matches this machine yet',
+    })),
+  ];
+  return all.sort((a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity));
+}
+
+type Concern = Omit<Attention, 'node'>;
+
+const concern = (severity: Attention['severity'], code: string, message: string): Concern[] => [
+  { severity, code, message: printable(message) },
+];
+
+export function concernsOf(summary: NodeSummary): Concern[] {
+  const fromAgent = summary.plan.node.report?.warnings ?? [];
+  return [
+    ...summary.problems,
+    ...stateConcern(summary),
+    ...kubeletConcern(summary),
+    ...fromAgent.flatMap((warning) => concern('warning', 'kubelet-agent', warning)),
+  ];
+}
+
+function stateConcern({
+  state,
+  isDeferred,
+  plan: { node, decision, changes, withheld },
+}: NodeSummary): Concern[] {
+  if (isDeferred)
+    return concern(
+      'warning',
+      'deferred',
+      `waits for the rest of its import: ${someOf(withheld.map(describeChange), 3)}`,
+    );
+  switch (state) {
+    case 'held':
+      return concern('warning', 'held', someOf(withheld.map(describeChange), 3));
+    case 'outOfSync':
+      return concern('info', 'out-of-sync', someOf([...withheld, ...changes].map(describeChange), 3));
+    case 'paused':
+      return concern('info', 'paused', 'it is annotated nodesync.io/paused');
+    case 'notInInventory':
+      return decision.assignment.role === 'orphaned'
+        ? concern(
+            'warning',
+            'machine-gone',
+            `its machine ${node.ownership?.machine ?? ''} has left the inventory`,
+          )
+        : concern('info', 'not-in-inventory', 'no machine matches this node');
+    default:
+      return [];
+  }
+}
+
+function kubeletConcern({ rolloutState, plan }: NodeSummary): Concern[] {
+  switch (rolloutState?.phase) {
+    case 'failed':
+      return concern('error', 'kubelet-failed', `kubelet configuration failed: ${rolloutState.detail ?? ''}`);
+    case 'left-alone':
+      return concern(
+        'warning',
+        'kubelet-left-alone',
+        `${rolloutState.detail ?? ''}, so its kubelet is left as it is`,
+      );
+    case 'no-agent':
+      return concern('warning', 'kubelet-no-agent', 'its kubelet configuration waits for an agent');
+    case 'draining':
+      return concern('info', 'kubelet-draining', rolloutState.detail ?? 'its drain has started');
+    case 'updating':
+      return concern(
+        'info',
+        'kubelet-updating',
+        `its agent's state is ${plan.node.report?.state ?? 'unknown'}`,
+      );
+    default:
+      return [];
+  }
+}

@@ -1,0 +1,62 @@
+import type { InventoryRecord } from '../model/api/machine.ts';
+import type { Node } from '../model/k8s/node.ts';
+import type { Pod } from '../model/k8s/pod.ts';
+import type { Hold } from '../model/stored/status.ts';
+import type { KubeletConfig } from '../rules/kubelet.ts';
+import type { PlanContext } from './context.ts';
+import type { Assignment, NodePlan } from './diff/node.ts';
+import type { GuardResult, GuardState } from './guard/guard.ts';
+import type { LabelHolders } from './guard/label-holders.ts';
+import type { NodeIndex } from './match/node-index.ts';
+import type { Rollout, RolloutInput } from './rollout/rollout.ts';
+
+/** Everything that a plan is made from, but for the pods, which are read only where the plan needs them. */
+export interface Snapshot {
+  context: PlanContext;
+  records: InventoryRecord[];
+  nodes: Node[];
+  guard: GuardState;
+  rollout: RolloutInput;
+  /** By the node's uid. Given when the caller has decided what each node is, as `release` does. */
+  assignments?: ReadonlyMap<string, Assignment>;
+  /** The cluster is out of reach, so its nodes are made up from the rules in force. */
+  isInferred?: boolean;
+  /** Given when `records` and `nodes` hold only the machines of a few events. */
+  partial?: PartialView;
+}
+
+/** What the last plan of the whole cluster says about the nodes that were not read. */
+export interface PartialView {
+  /** The keys of the machines that had events. One that has left has no record. */
+  changed: string[];
+  index: NodeIndex;
+  /** Undefined when the counts are too old to trust. */
+  holders?: LabelHolders;
+  holds: Hold[];
+}
+
+/** Each node's differences from its rules, before the guard has passed any disruptive one. */
+export interface Draft {
+  snapshot: Snapshot;
+  nodes: NodePlan[];
+  /** Machines whose node has not joined. */
+  awaited: InventoryRecord[];
+}
+
+/** Every effect that is due in a cluster now. */
+export interface ClusterPlan extends Readonly<Draft> {
+  /** Its admitted changes are recorded before any is written. */
+  readonly guard: GuardResult;
+  readonly rollout: Rollout;
+  /** Published before a node points to them. */
+  readonly configMaps: KubeletConfig[];
+  readonly drains: Drain[];
+}
+
+export interface Drain {
+  node: Node;
+  /** The pods that have to leave. */
+  pods: Pod[];
+  /** False until the node has been cordoned. */
+  evicts: boolean;
+}

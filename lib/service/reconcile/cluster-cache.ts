@@ -1,0 +1,76 @@
+import { listNodes } from '../../kubernetes/nodes.ts';
+import type { Node } from '../../model/k8s/node.ts';
+import { machineKeysOf } from '../../plan/diff/node.ts';
+import type { NodeIndex } from '../../plan/match/node-index.ts';
+import type { Outcome } from '../../plan/report/outcome.ts';
+import type { ClusterCopies, PendingChange } from '../../store/inventory-store.ts';
+import type { Subjects } from '../../sync/load-from-table.ts';
+import { ChangePoller } from './change-poller.ts';
+import { Pass } from './pass.ts';
+
+/** A cluster's machines and nodes during a full pass, kept up to date with its own writes and with new events. */
+export class ClusterCache {
+  /** By node name: the nodes that will not take a write until their machine has another event. */
+  readonly failed = new Map<string, Outcome>();
+  copies: ClusterCopies = new Map();
+  index: NodeIndex = new Map();
+  readonly #pass: Pass;
+  readonly #poller: ChangePoller;
+  #nodes = new Map<string, Node>();
+  #listedAt = 0;
+
+  private constructor(pass: Pass, poller: ChangePoller) {
+    this.#pass = pass;
+    this.#poller = poller;
+  }
+
+  static async read(pass: Pass, poller: ChangePoller): Promise<ClusterCache> {
+    const { invocation, cluster } = pass;
+    const cache = new ClusterCache(pass, poller);
+    poller.take();
+    [cache.copies, cache.index] = await Promise.all([
+      invocation.inventory.copies(cluster.names),
+      invocation.clusters.index(cluster.name),
+      cache.#list(),
+    ]);
+    return cache;
+  }
+
+  subjects(): Subjects {
+    return {
+      copies: this.copies,
+      index: this.index,
+      nodes: [...this.#nodes.values()],
+      readAt: this.#poller.readAt,
+    };
+  }
+
+  /** Reads the records of the machines that have had an event since the last call, and returns those events. */
+  async readNewEvents(): Promise<PendingChange[]> {
+    const { invocation, cluster } = this.#pass;
+    const events = this.#poller.take();
+    const keys = new Set(events.map(({ key }) => key));
+    for (const [key, copy] of await invocation.inventory.copies(cluster.names, [...keys]))
+      this.copies.set(key, copy);
+    for (const [name, { plan }] of this.failed) {
+      if (machineKeysOf(plan).some((key) => keys.has(key))) this.failed.delete(name);
+    }
+    return events;
+  }
+
+  update(outcome: Outcome): void {
+    const { node } = outcome.plan;
+    if (outcome.result === 'gone') this.#nodes.delete(node.name);
+    else this.#nodes.set(node.name, outcome.after ?? node);
+    if (outcome.problem) this.failed.set(node.name, outcome);
+  }
+
+  async listAgainAfter(age: number): Promise<void> {
+    if (this.#pass.invocation.clock.now() > this.#listedAt + age) await this.#list();
+  }
+
+  async #list(): Promise<void> {
+    this.#nodes = new Map((await listNodes(this.#pass.api)).map((node) => [node.name, node]));
+    this.#listedAt = this.#pass.invocation.clock.now();
+  }
+}

@@ -1,0 +1,56 @@
+import { uniq } from 'es-toolkit';
+import pMap from 'p-map';
+import { getNode } from '../../kubernetes/nodes.ts';
+import { recordOf } from '../../plan/diff/node.ts';
+import { holdersFromCounts } from '../../plan/guard/label-holders.ts';
+import { isOutdated } from '../../plan/report/schedule.ts';
+import type { Summary } from '../../plan/report/summary.ts';
+import { recordsAmong, type PendingChange } from '../../store/inventory-store.ts';
+import { isReadOnly, windowStart, type StoredCluster } from '../../sync/load-from-table.ts';
+import { Pass } from './pass.ts';
+
+/** Whether the last full pass still holds, and the events are too few to make a listing cheaper. */
+export function mayUseFastPath(cluster: StoredCluster, events: PendingChange[]): boolean {
+  const { counts } = cluster.status;
+  const { requestsPerSecond = Infinity } = cluster.rulebook.cluster.api;
+  const isFew = events.length <= Math.min(Math.max(50, counts.nodes / 20), 5 * requestsPerSecond);
+  return isFew && counts.outOfSync === 0 && !isOutdated(cluster, cluster.fleet) && !isReadOnly(cluster);
+}
+
+/** Serves events with one read and one write of each node. Returns false if any needs a full pass. */
+export async function syncKnownNodes(pass: Pass, events: PendingChange[]): Promise<boolean> {
+  const { inventory, clusters, guard, clock } = pass.invocation;
+  const { name, names, status } = pass.cluster;
+  const changed = uniq(events.map(({ key }) => key));
+  const readAt = clock.now();
+  const [copies, index, counts] = await Promise.all([
+    inventory.copies(names, changed),
+    clusters.index(name, changed),
+    guard.labelCounts(name),
+  ]);
+  const nodeNames = recordsAmong(copies).flatMap(({ key }) => index.get(key)?.[0] ?? []);
+  const nodes = (await pMap(nodeNames, (node) => getNode(pass.api, node))).filter(
+    (node) => node !== undefined,
+  );
+
+  // The counts know nothing of later losses, so they hold only while the guard's window has all of those.
+  const areCountsGood = (status.sweptAt ?? 0) >= windowStart(pass.cluster, readAt);
+  const holders = areCountsGood ? holdersFromCounts(status.counts.nodes, counts) : undefined;
+  const partial = { changed, index, holders, holds: status.hold ? [status.hold] : [] };
+  const served = servedMachines(await pass.sync({ copies, readAt, index, nodes, partial }, events));
+  await Promise.all([
+    inventory.clearPending(events.filter(({ key }) => served.has(key))),
+    pass.emitNodeEvents(),
+  ]);
+  return served.size === changed.length;
+}
+
+/** The machines whose node is now as it should be, each with that node's name. */
+export function servedMachines({ nodes }: Summary): Map<string, string> {
+  return new Map(
+    nodes.flatMap(({ plan, state, outcome }): [string, string][] => {
+      const key = recordOf(plan)?.key;
+      return key !== undefined && state === 'inSync' && !outcome?.problem ? [[key, plan.node.name]] : [];
+    }),
+  );
+}

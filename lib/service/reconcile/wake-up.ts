@@ -1,0 +1,29 @@
+import type { ClusterStatus } from '../../model/stored/status.ts';
+import { conditionsOf } from '../../plan/report/conditions.ts';
+import type { StoredCluster } from '../../sync/load-from-table.ts';
+import type { Invocation } from '../invocation.ts';
+
+/** One message of the work queue, with what the table says of its cluster. */
+export interface WakeUp {
+  invocation: Invocation;
+  cluster: StoredCluster;
+  /** How many invocations in a row have led to this one. */
+  chainDepth: number;
+  startedAt: number;
+}
+
+/**
+ * A pass may queue follow-up passes, up to this many in a row. After that the one-minute schedule continues the
+ * work. Lambda ends a chain of about 16 invocations, and each follow-up takes two.
+ */
+export const MAX_CHAIN_DEPTH = 5;
+
+export function saveStatus(
+  { invocation, cluster }: WakeUp,
+  status: ClusterStatus,
+  credentialWarning?: string,
+): Promise<void> {
+  const circumstances = { rivals: cluster.binding?.rivals ?? [], credentialWarning };
+  const conditions = conditionsOf(status, circumstances, invocation.clock.now());
+  return invocation.clusters.saveStatus(cluster.name, { ...status, conditions });
+}

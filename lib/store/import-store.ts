@@ -1,0 +1,83 @@
+import { randomUUID } from 'node:crypto';
+import * as z from 'zod';
+import { ANY_CLUSTER, importSchema, type Import } from '../model/stored/items.ts';
+import { IMPORT_PATIENCE } from '../plan/guard/imports.ts';
+import type { Clock } from '../util/clock.ts';
+import { DAY } from '../util/duration.ts';
+import { timeKey, type Key, type Stored } from './item.ts';
+import { Table } from './table.ts';
+
+const bitOf = (part: string, { parts }: Import): bigint =>
+  /^\d+$/.test(part) && Number(part) < parts ? 1n << BigInt(part) : 0n;
+
+/** Changes that arrive in several messages. The guard waits for all of them, to judge the change whole. */
+export class ImportStore {
+  readonly #table: Table;
+  readonly #clock: Clock;
+
+  constructor(table: Table, clock: Clock) {
+    this.#table = table;
+    this.#clock = clock;
+  }
+
+  /** `message` is given when one message is the whole import. If it is delivered twice, it opens the same one. */
+  async open(
+    source: string,
+    parts: number,
+    clusters: string[],
+    message?: { id: string; sentAt: number },
+  ): Promise<string> {
+    const openedAt = this.#clock.now();
+    const id = `${timeKey(message?.sentAt ?? openedAt)}#${message?.id ?? randomUUID()}`;
+    const value: Import = { source, parts, clusters, openedAt, received: '0' };
+    await this.#table.put(['imports', id], value, { expiresAt: openedAt + DAY });
+    return id;
+  }
+
+  /** Notes that these parts are stored, or will never be sent. Returns the import's clusters if that closes it. */
+  async finish(id: string, parts: string[]): Promise<string[]> {
+    const key: Key = ['imports', id];
+    return this.#table.contend(key, async () => {
+      const open = await this.#table.get(key, importSchema);
+      if (!open) return { result: [] };
+      const { value } = open;
+      const earlier = value.received === undefined ? await this.#release1Parts(id) : [];
+      const received = [...earlier, ...parts].reduce(
+        (bits, part) => bits | bitOf(part, value),
+        BigInt(`0x${value.received ?? 0}`),
+      );
+      const now = this.#clock.now();
+      if (received !== (1n << BigInt(value.parts)) - 1n) {
+        const next = { ...value, received: received.toString(16), heardAt: now };
+        return (await this.#table.replace(key, next, open, now + DAY)) && { result: [] };
+      }
+      // Filed by the time of closing, so that a pass reads only those that closed while it was reading.
+      await this.#table.put(
+        ['closed-imports', `${timeKey(now)}#${id}`],
+        { ...value, heardAt: now },
+        { expiresAt: now + DAY },
+      );
+      await this.#table.delete(key);
+      return { result: value.clusters.filter((name) => name !== ANY_CLUSTER) };
+    });
+  }
+
+  /** By id: the imports of which a read that began at `readAt` may have seen only a part. */
+  async openAt(readAt: number): Promise<Map<string, Import>> {
+    // An import that cannot be read belongs to no known cluster, and must not stop them all.
+    const read = (pk: string, from: number): Promise<Stored<Import>[]> =>
+      this.#table.query(pk, importSchema, { from: timeKey(from), onUnreadable: () => undefined });
+    // In this order, an import that closes in between is seen twice rather than not at all.
+    const open = await read('imports', readAt - IMPORT_PATIENCE);
+    const closed = await read('closed-imports', readAt + 1);
+    return new Map([
+      ...open.map(({ key, value }) => [key[1], value] as const),
+      ...closed.map(({ key, value }) => [key[1].replace(/^[^#]*#/, ''), value] as const),
+    ]);
+  }
+
+  /** Release 1 kept an item for each part that had arrived. */
+  async #release1Parts(id: string): Promise<string[]> {
+    return (await this.#table.query(`import#${id}`, z.unknown())).map(({ key }) => key[1]);
+  }
+}

@@ -1,0 +1,33 @@
+// The engine. Events, sweeps, `plan`, `apply` and `release` all come through `sync`.
+import { KubeApi } from '../kubernetes/api.ts';
+import { nodesToInspect, planDrains } from '../plan/disruption/drain.ts';
+import { draftCluster, planCluster } from '../plan/plan-cluster.ts';
+import { draftKnownNodes, planKnownNodes } from '../plan/plan-known-nodes.ts';
+import { NOT_EXECUTED } from '../plan/report/outcome.ts';
+import { summarize, type Summary } from '../plan/report/summary.ts';
+import type { ClusterPlan, Snapshot } from '../plan/snapshot.ts';
+import { execute, type Execution } from './execute.ts';
+import { readPodsOn } from './read-pods.ts';
+
+/** Where a cluster's snapshot comes from: a deployment's table, or an inventory file. */
+export interface Loader {
+  load: () => Promise<Snapshot>;
+  /** Absent when the cluster is out of reach, and its nodes are inferred. */
+  api?: KubeApi;
+}
+
+/** Brings one cluster in line with its inventory and rules. Without `execution` it only looks. */
+export async function sync({ load, api }: Loader, execution?: Execution): Promise<Summary> {
+  const snapshot = await load();
+  const plan = await makePlan(snapshot, api, execution);
+  const result = api && execution ? await execute(plan, api, execution) : NOT_EXECUTED;
+  return summarize(plan, result);
+}
+
+/** Each stage of planning is pure. Between them, the pods that the next stage needs are read. */
+async function makePlan(snapshot: Snapshot, api?: KubeApi, execution?: Execution): Promise<ClusterPlan> {
+  const { partial } = snapshot;
+  const draft = partial ? draftKnownNodes(snapshot, partial) : draftCluster(snapshot);
+  const plan = partial ? planKnownNodes(draft, partial) : planCluster(draft);
+  return planDrains(plan, await readPodsOn(nodesToInspect(plan), api, execution?.clock));
+}
