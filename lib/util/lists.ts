@@ -43,3 +43,10 @@ export function countBy<Key, Item>(items: Iterable<Item>, keyOf: (item: Item) =>
 }
 
 export const unique = <T>(items: Iterable<T>): T[] => [...new Set(items)];
+
+/** The key's value, which is made and stored on first use. */
+export function getOrAdd<Key, Value>(map: Map<Key, Value>, key: Key, make: () => Value): Value {
+  let value = map.get(key);
+  if (value === undefined) map.set(key, (value = make()));
+  return value;
+}

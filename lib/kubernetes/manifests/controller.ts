@@ -19,8 +19,8 @@ export function controllerManifests(identity: 'token' | 'iam', withKubelet: bool
       const metadata = { name: CONTROLLER, namespace, labels: LABELS };
       const rules = permissionsFor(withKubelet)
         .filter((permission) => permission.namespace === namespace)
-        .map(({ resource, verbs, name }) => ({
-          apiGroups: [''],
+        .map(({ group = '', resource, verbs, name }) => ({
+          apiGroups: [group],
           resources: [resource],
           verbs,
           resourceNames: name && [name],

@@ -13,7 +13,7 @@ import { CORDON, OWNERSHIP_ANNOTATION, ownershipSchema, taintId } from '../store
 import type { Ownership, SettingId } from '../stored/ownership.ts';
 
 // Checked in place: z.record would copy three maps for every node of every listing.
-const textMap = z
+export const textMap = z
   .custom<Record<string, string>>(
     (map) => isRecord(map) && Object.values(map).every((value) => typeof value === 'string'),
   )

@@ -1,5 +1,5 @@
 import type { OpenCluster } from '../../clusters/connections.ts';
-import { PERMISSIONS, missingPermissions, permissionsFor } from '../../kubernetes/access.ts';
+import { PERMISSIONS, missingPermissions, type Purpose } from '../../kubernetes/access.ts';
 import { ClusterError, RequestError } from '../../kubernetes/errors.ts';
 import { serverVersion } from '../../kubernetes/identity.ts';
 import type { Config } from '../../model/api/config.ts';
@@ -27,14 +27,27 @@ export async function checkCluster(
     }
     add('ok', `reached Kubernetes ${await serverVersion(api)}`);
 
-    const forLabels = await missingPermissions(api, permissionsFor(false));
+    const missingFor = (wanted: Purpose): Promise<string[]> =>
+      missingPermissions(
+        api,
+        PERMISSIONS.filter(({ purpose }) => purpose === wanted),
+      );
+
+    const forLabels = await missingFor('sync');
     for (const permission of forLabels) add('error', `missing permission: ${permission}`);
     if (forLabels.length === 0) add('ok', 'may manage labels, annotations and taints');
 
-    const forKubelet = await missingPermissions(
-      api,
-      PERMISSIONS.filter(({ kubelet }) => kubelet),
-    );
+    const forImpact = await missingFor('impact');
+    if (forImpact.length === 0) add('ok', 'may see which pods a change would affect');
+    else
+      add(
+        'warning',
+        `missing permissions to see which pods a change would affect: ${forImpact.join(', ')}. ` +
+          'The guard falls back on node counts; `nodesync cluster join` adds them',
+      );
+
+    // A drain lists pods too.
+    const forKubelet = [...(await missingFor('kubelet')), ...forImpact.filter((one) => one === 'list pods')];
     const hasKubeletRules =
       config.kubeletFiles.length > 0 || config.rules.some(({ spec }) => Object.keys(spec.kubelet).length > 0);
     if (forKubelet.length === 0) add('ok', 'may roll out kubelet configuration');
