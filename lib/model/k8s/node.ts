@@ -9,11 +9,17 @@ import {
   type AgentReport,
   type Pointer,
 } from '../stored/kubelet-annotations.ts';
-import { CORDON, OWNERSHIP_ANNOTATION, ownershipSchema, taintId } from '../stored/ownership.ts';
-import type { Ownership, SettingId } from '../stored/ownership.ts';
+import {
+  CORDON,
+  OWNERSHIP_ANNOTATION,
+  ownershipSchema,
+  taintId,
+  type Ownership,
+  type SettingId,
+} from '../stored/ownership.ts';
 
 // Checked in place: z.record would copy three maps for every node of every listing.
-const textMap = z
+export const textMap = z
   .custom<Record<string, string>>(
     (map) => isRecord(map) && Object.values(map).every((value) => typeof value === 'string'),
   )

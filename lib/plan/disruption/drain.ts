@@ -8,10 +8,10 @@ import { milliseconds } from '../../util/duration.ts';
 import { error } from '../../util/problem.ts';
 import type { PlanContext } from '../context.ts';
 import { revise, type Decision, type NodePlan } from '../diff/node.ts';
+import { fitsNode } from '../impact/impact.ts';
 import { isRevert } from '../rollout/node-state.ts';
 import { progressOf } from '../rollout/progress.ts';
 import type { ClusterPlan, Drain } from '../snapshot.ts';
-import { strandedPods } from './pods.ts';
 
 /** By node name: its pods, or why the cluster refuses to list them. A node that time did not allow is absent. */
 export type PodsByNode = ReadonlyMap<string, Pod[] | Error>;
@@ -81,7 +81,12 @@ function firstStep(one: NodePlan, pods: Pod[] | undefined, plan: ClusterPlan): S
   const { pointer } = one.decision;
   if (!pointer || !needsPods(one, plan)) return { pointer };
   if (!pods) return { pointer: undefined };
-  if (strandedPods(pods, one).length === 0) return { pointer };
+  const settings = new Map(one.node.settings);
+  for (const { id, after } of one.changes) {
+    if (after === undefined) settings.delete(id);
+    else settings.set(id, after);
+  }
+  if (podsToEvict(pods).every((pod) => fitsNode(pod, { name: one.node.name, settings }))) return { pointer };
   return {
     pointer: { ...pointer, drain: 'started' },
     drain: { node: one.node, pods: podsToEvict(pods), evicts: false },
