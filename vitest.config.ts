@@ -13,7 +13,13 @@ export default defineConfig({
     maxWorkers: 2,
     projects: [
       { test: { name: 'unit', include: ['test/unit/**/*.test.ts'], setupFiles, testTimeout: 60_000 } },
-      { test: { name: 'integration', include: ['test/integration/**/*.test.ts'], ...realComponents } },
+      {
+        test: {
+          name: 'integration',
+          include: ['test/integration/**/*.test.ts', 'test/release-1/*.test.ts'],
+          ...realComponents,
+        },
+      },
       { test: { name: 'kubelet', include: ['test/system/kubelet/*.test.ts'], ...realComponents } },
       { test: { name: 'aws', include: ['test/system/aws/*.test.ts'], ...realComponents } },
       // It needs the npm registry, which the other system tests' network namespace cannot reach.
