@@ -1,5 +1,5 @@
 // Builds everything into dist/, or only the parts that are named: `build.ts cli`.
-import { build, type BuildOptions, type Plugin } from 'esbuild';
+import { build, transform, type BuildOptions, type Plugin } from 'esbuild';
 import { mkdir, readFile, readdir, rm, writeFile } from 'node:fs/promises';
 import { basename, dirname, join, resolve } from 'node:path';
 
@@ -19,8 +19,18 @@ const withoutGeneratedClient: Plugin = {
   },
 };
 
+/** re2js is a tenth of the reconcile bundle, and no stack trace of ours passes through it, so its names may go. */
+const smallRe2: Plugin = {
+  name: 'small-re2',
+  setup(plugin) {
+    plugin.onLoad({ filter: /[\\/]re2js[\\/]build[\\/]index\.js$/ }, async ({ path }) => ({
+      contents: (await transform(await readFile(path, 'utf8'), { minify: true })).code,
+    }));
+  },
+};
+
 const common: BuildOptions = {
-  plugins: [withoutGeneratedClient],
+  plugins: [withoutGeneratedClient, smallRe2],
   bundle: true,
   platform: 'node',
   target: 'node20',

@@ -1,6 +1,6 @@
 // The notations that Kubernetes uses for amounts: quantities, percentages, durations and CPU lists.
 
-const QUANTITY = /^([+-]?(?:\d+\.?\d*|\.\d+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?\d+))?$/;
+const QUANTITY = /^([+-]?(?:\d+(?:\.\d*)?|\.\d+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?\d+))?$/;
 const DECIMAL_EXPONENTS: Record<string, number> = {
   n: -9,
   u: -6,
@@ -25,7 +25,7 @@ export function parseQuantity(text: string): number | undefined {
 
 /** `7.5%` is 7.5. */
 export function parsePercent(text: string): number | undefined {
-  return /^(\d+\.?\d*|\.\d+)%$/.test(text) ? Number(text.slice(0, -1)) : undefined;
+  return /^(\d+(\.\d*)?|\.\d+)%$/.test(text) ? Number(text.slice(0, -1)) : undefined;
 }
 
 const DURATION_PART = /(\d+(?:\.\d*)?|\.\d+)(ns|us|µs|ms|s|m|h)/g;

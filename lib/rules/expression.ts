@@ -3,7 +3,10 @@ import { parseQuantity } from '../kubelet/quantity.ts';
 import { hashText } from '../util/hash.ts';
 import { InputError, messageOf } from '../util/problem.ts';
 import { didYouMean, quote } from '../util/text.ts';
+import type { RuleBudget } from './budget.ts';
 import { FACT_NAMES, type Facts } from './facts.ts';
+import { metered } from './metering.ts';
+import { childrenOf, isAccess, isLoop, literalPatterns } from './syntax.ts';
 
 /** What an expression gives for one machine. A fact that the machine lacks is no failure. */
 export type Result<T> = { value: T } | { missing: true } | { failure: string };
@@ -12,13 +15,13 @@ export interface Expression {
   type: string;
   /** The facts it reads, such as `rack` or `attributes.gpus`. */
   facts: string[];
-  evaluate: (machine: Facts) => Result<unknown>;
+  /** The regular expressions that are written out in it. */
+  patterns: string[];
+  evaluate: (machine: Facts, budget: RuleBudget) => Result<unknown>;
 }
 
-// With the size of a record bounded too, these bound the cost of one evaluation.
 const MAX_SYNTAX_NODES = 1000;
 const MAX_NESTED_LOOPS = 2;
-const LOOPS = new Set(['all', 'exists', 'exists_one', 'map', 'filter']);
 
 /** Any text as a valid label value. Long text ends in a hash, so that different values stay different. */
 export function slug(text: string): string {
@@ -39,12 +42,13 @@ const toInt = new Environment().registerVariable('value', 'dyn').parse('int(valu
 /** The library takes "" for 0, where CEL has an error. A blank attribute must not become `maxPods: 0`. */
 function strictInt(value: unknown): bigint {
   if (value === '') throw new EvaluationError('int() cannot convert empty text');
-  return toInt({ value }) as bigint;
+  // Plain digits are by far the most common, and need no second program.
+  return typeof value === 'string' && /^\d{1,18}$/.test(value) ? BigInt(value) : (toInt({ value }) as bigint);
 }
 
 function useStrictInt(node: ASTNode): void {
   if (node.op === 'call' && node.args[0] === 'int') node.args[0] = 'strictInt';
-  children([node.args]).forEach(useStrictInt);
+  childrenOf(node).forEach(useStrictInt);
 }
 
 const environment = new Environment({
@@ -67,7 +71,13 @@ export function compileExpression(source: string): Expression {
     useStrictInt(program.ast);
     const { error, type = 'dyn' } = program.check();
     if (error) throw error;
-    return { type, facts, evaluate: (machine) => attempt(source, () => program({ machine })) };
+    const run = metered<{ machine: Facts }>(program, source.length);
+    return {
+      type,
+      facts,
+      patterns: literalPatterns(program.ast),
+      evaluate: (machine, budget) => attempt(source, () => run({ machine }, budget.meterFor(run))),
+    };
   } catch (thrown) {
     throw new InputError(`in ${quote(source)}: ${summaryOf(thrown)}`);
   }
@@ -113,24 +123,18 @@ function factsRead(node: ASTNode, loops: number): string[] {
       throw new Error(`a machine has no ${quote(field)}${didYouMean(field, FACT_NAMES)}`);
     return [key === undefined ? field : `${field}.${key}`];
   }
-  const depth = loops + Number(node.op === 'rcall' && LOOPS.has(node.args[0]));
+  const depth = loops + Number(isLoop(node));
   if (depth > MAX_NESTED_LOOPS) throw new Error(`loops may be nested at most ${MAX_NESTED_LOOPS} deep`);
-  if (node.op !== 'rcall') return children([node.args]).flatMap((child) => factsRead(child, loops));
+  if (node.op !== 'rcall') return childrenOf(node).flatMap((child) => factsRead(child, loops));
   return [...factsRead(node.args[1], loops), ...node.args[2].flatMap((child) => factsRead(child, depth))];
 }
 
 /** `machine.attributes["site"]` gives `machine`, `attributes`, `site`. */
 function accessPath(node: ASTNode): string[] | undefined {
   if (node.op === 'id') return [node.args];
-  if (node.op !== '.' && node.op !== '.?' && node.op !== '[]' && node.op !== '[?]') return undefined;
+  if (!isAccess(node)) return undefined;
   const [parent, step] = node.args;
   const name = typeof step === 'string' ? step : step.op === 'value' && step.args;
   const path = accessPath(parent);
   return path && typeof name === 'string' ? [...path, name] : undefined;
-}
-
-function children(args: unknown[]): ASTNode[] {
-  return args
-    .flat(3)
-    .filter((item): item is ASTNode => typeof item === 'object' && item !== null && 'op' in item);
 }

@@ -11,6 +11,7 @@ import type { InventoryRecord } from '../model/api/machine.ts';
 import { CORDON, keyOf, kindOf, type SettingId } from '../model/stored/ownership.ts';
 import { error, type Problem } from '../util/problem.ts';
 import { printable } from '../util/text.ts';
+import { RuleBudget } from './budget.ts';
 import { PrecedenceResolver } from './precedence.ts';
 import { factsOf, type Facts } from './facts.ts';
 import { kubeletIntent, type KubeletIntent, type KubeletResult, type MatchedRule } from './kubelet.ts';
@@ -50,11 +51,14 @@ export function rulesOf(config: Config): Rule[] {
 
 export const describeSetting = (id: SettingId): string => printable(`${kindOf(id)} ${keyOf(id)}`.trim());
 
-/** The configuration as it applies to one cluster, or to machines that name none. */
+/**
+ * The configuration as it applies to one cluster, or to machines that name none. Make a new one for each pass:
+ * it counts what each rule has cost so far.
+ */
 export class Rulebook {
   readonly config: Config;
   readonly cluster: ClusterSettings;
-  readonly #rules: Rule[];
+  readonly #rules: { rule: Rule; budget: RuleBudget }[];
   readonly #files: KubeletFile[];
   readonly #kubeletCache = new Map<string, KubeletResult>();
 
@@ -70,16 +74,19 @@ export class Rulebook {
       this.cluster = { ...this.cluster, name: newest.name, aliases: newest.aliases, mode };
     }
     const names = cluster ? [this.cluster.name, ...this.cluster.aliases] : [];
-    this.#rules = rulesOf(config).filter((rule) => rule.matchesCluster(names));
+    this.#rules = rulesOf(config)
+      .filter((rule) => rule.matchesCluster(names))
+      .map((rule) => ({ rule, budget: new RuleBudget() }));
     this.#files = filesForCluster(config.kubeletFiles, names);
   }
 
   intentFor(record: InventoryRecord, place?: PoolPlace): Intent {
     const machine = factsOf(record, this.cluster.name || undefined, place?.failureDomain);
     const matched: MatchedRule[] = [];
-    for (const rule of this.#rules) {
-      const answer = rule.matches(machine);
-      if (answer) matched.push({ rule, matchError: answer === true ? undefined : answer });
+    for (const { rule, budget } of this.#rules) {
+      budget.addMachine();
+      const answer = rule.matches(machine, budget);
+      if (answer) matched.push({ rule, budget, matchError: answer === true ? undefined : answer });
     }
     const { kubelet, problems } = kubeletIntent(
       machine,
@@ -124,9 +131,9 @@ function addPoolLabels(intent: Intent, { pool, failureDomain }: PoolPlace): void
 
 function addRuleSettings(intent: Intent, machine: Facts, matched: MatchedRule[]): void {
   const resolver = new PrecedenceResolver<SettingId, string>();
-  for (const { rule, matchError } of matched) {
+  for (const { rule, budget, matchError } of matched) {
     for (const { id, template } of rule.settings) {
-      resolver.offer(id, rule, matchError ? { failure: matchError } : template.render(machine));
+      resolver.offer(id, rule, matchError ? { failure: matchError } : template.render(machine, budget));
     }
     for (const [key, value] of rule.copies ? machine.labels : []) {
       if (!rule.copies?.(key)) continue;

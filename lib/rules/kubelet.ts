@@ -1,14 +1,15 @@
 import { checkKubeletConfig } from '../kubelet/check.ts';
-import { mergeKubelet } from '../kubelet/merge.ts';
 import { kubeletRevision } from '../kubelet/revision.ts';
 import type { KubeletFile } from '../model/api/config.ts';
 import { hashValue, isRecord } from '../util/hash.ts';
 import type { KubeletFields } from '../model/stored/kubelet-annotations.ts';
 import { error, isError, warning, type Problem } from '../util/problem.ts';
 import { describeIssue } from '../util/validation.ts';
+import type { RuleBudget } from './budget.ts';
 import { PrecedenceResolver } from './precedence.ts';
 import type { Result } from './expression.ts';
 import type { Facts } from './facts.ts';
+import { mergeLeaves, ruleFinder, type Leaf } from './kubelet-leaves.ts';
 import { leavesOf, type Rule } from './rule.ts';
 
 export interface KubeletConfig {
@@ -17,7 +18,7 @@ export interface KubeletConfig {
   /** A hash of the rules behind the fields. Machines with different values may share it. */
   basis: string;
   /** Each value, with the rule that set it. */
-  values: { path: string[]; value: unknown; rule: string }[];
+  values: Leaf[];
 }
 
 /** `none` asks for the node's original configuration; `withheld` leaves the node as it is. */
@@ -28,9 +29,10 @@ export interface KubeletResult {
   problems: Problem[];
 }
 
-/** A rule that matches, or of which that could not be decided, for the reason in `doubt`. */
+/** A rule that matches, or of which that could not be decided, for the reason in `matchError`. */
 export interface MatchedRule {
   rule: Rule;
+  budget: RuleBudget;
   matchError?: string;
 }
 
@@ -52,12 +54,12 @@ export function kubeletIntent(
   }
 
   const resolver = new PrecedenceResolver<string, unknown>();
-  for (const { rule, matchError } of withKubelet) {
+  for (const { rule, budget, matchError } of withKubelet) {
     for (const { path, template } of rule.kubelet) {
-      offer(resolver, path, rule, matchError ? { failure: matchError } : template.render(machine));
+      offer(resolver, path, rule, matchError ? { failure: matchError } : template.render(machine, budget));
     }
   }
-  const values: KubeletConfig['values'] = [];
+  const values: Leaf[] = [];
   const problems: Problem[] = [];
   for (const [key, entry] of resolver.winners) {
     if ('value' in entry) values.push({ path: key.split('\n'), value: entry.value, rule: entry.rule.title });
@@ -83,25 +85,14 @@ function offer(
   for (const leaf of leavesOf(result.value, path)) offer(resolver, leaf.path, rule, { value: leaf.value });
 }
 
-function assemble(
-  fromRules: KubeletConfig['values'],
-  rules: Rule[],
-  file: KubeletFile | undefined,
-): KubeletResult {
+function assemble(fromRules: Leaf[], rules: Rule[], file: KubeletFile | undefined): KubeletResult {
   const fromFile = file ? leavesOf(file.spec.fields).map((leaf) => ({ ...leaf, rule: titleOf(file) })) : [];
   const layers = [...fromFile, ...fromRules.toReversed()];
   if (layers.length === 0) return NONE;
 
-  const merged = layers.reduce<KubeletFields>(
-    (fields, { path, value }) => mergeKubelet(fields, nest(path, value)),
-    {},
-  );
   const unchecked = rules.flatMap((rule) => rule.uncheckedKubeletFields);
-  const { fields, errors, warnings } = checkKubeletConfig(merged, { unchecked });
-  const ruleBehind = (path: readonly PropertyKey[]): string | undefined =>
-    layers.findLast((layer) =>
-      layer.path.every((step, index) => index >= path.length || path[index] === step),
-    )?.rule;
+  const { fields, errors, warnings } = checkKubeletConfig(mergeLeaves(layers), { unchecked });
+  const ruleBehind = ruleFinder(layers);
   const describe = (issue: (typeof errors)[number]): string =>
     `kubelet ${describeIssue(issue)}; set by ${ruleBehind(issue.path) ?? 'the rules together'}`;
 
@@ -113,8 +104,4 @@ function assemble(
   const values = leavesOf(fields).map((leaf) => ({ ...leaf, rule: ruleBehind(leaf.path) ?? '' }));
   const basis = hashValue([file?.spec.fields, rules.map(({ kubeletHash }) => kubeletHash).sort()], 12);
   return { kubelet: { fields, revision: kubeletRevision(fields), basis, values }, problems };
-}
-
-function nest(path: string[], value: unknown): KubeletFields {
-  return path.reduceRight((inner, key) => ({ [key]: inner }), value) as KubeletFields;
 }

@@ -6,37 +6,50 @@ import { messageOf } from '../util/problem.ts';
 import type { RuleSpec } from '../model/api/rule.ts';
 import type { FieldIssue, FieldPath } from '../util/validation.ts';
 import { compileCondition } from './match.ts';
+import { patternWarning } from './pattern.ts';
 import { leavesOf } from './rule.ts';
-import { compileText, compileValue, isTemplate } from './template.ts';
+import { compileText, compileValue, isTemplate, type Template } from './template.ts';
 
 /** Paths are relative to `spec`. `fields` is the rule's kubelet fragment in its normal form. */
 export function lintRule(spec: RuleSpec): KubeletCheck {
   const errors: FieldIssue[] = [];
-  const check = (path: FieldPath, findFault: () => string | undefined): void => {
+  const warnings: FieldIssue[] = [];
+  const check = <T extends { patterns: string[] }>(
+    path: FieldPath,
+    compile: () => T,
+    findFault?: (compiled: T) => string | undefined,
+  ): void => {
     try {
-      const message = findFault();
+      const compiled = compile();
+      const message = findFault?.(compiled);
       if (message) errors.push({ path, message });
+      for (const warning of [...new Set(compiled.patterns)].map(patternWarning))
+        if (warning) warnings.push({ path, message: warning });
     } catch (thrown) {
       errors.push({ path, message: messageOf(thrown) });
     }
   };
+  const checkSetting = (path: FieldPath, id: SettingId, text: string): void =>
+    check(
+      path,
+      () => compileText(text),
+      (template) => settingFault(id, template),
+    );
 
   const { when } = spec.match;
-  if (when !== undefined) check(['match', 'when'], () => void compileCondition(when));
-  for (const [key, text] of Object.entries(spec.labels))
-    check(['labels', key], () => settingFault(`label:${key}`, text));
-  for (const [key, text] of Object.entries(spec.annotations)) {
-    check(['annotations', key], () => settingFault(`annotation:${key}`, text));
-  }
-  const taintIds = spec.taints.map(({ key, effect }) => taintId(key, effect));
+  if (when !== undefined) check(['match', 'when'], () => compileCondition(when));
+  for (const [key, text] of Object.entries(spec.labels)) checkSetting(['labels', key], `label:${key}`, text);
+  for (const [key, text] of Object.entries(spec.annotations))
+    checkSetting(['annotations', key], `annotation:${key}`, text);
+  const taintIds = new Set<SettingId>();
   spec.taints.forEach(({ key, effect, value }, index) => {
     const id = taintId(key, effect);
-    check(['taints', index], () =>
-      taintIds.indexOf(id) < index ? 'repeats a key and effect' : settingFault(id, value),
-    );
+    if (taintIds.has(id)) errors.push({ path: ['taints', index], message: 'repeats a key and effect' });
+    else checkSetting(['taints', index], id, value);
+    taintIds.add(id);
   });
   for (const { path, value } of leavesOf(spec.kubelet))
-    check(['kubelet', ...path], () => void compileValue(value));
+    check(['kubelet', ...path], () => compileValue(value));
 
   const kubelet = checkKubeletFragment(spec.kubelet, {
     unchecked: spec.uncheckedKubeletFields,
@@ -46,12 +59,11 @@ export function lintRule(spec: RuleSpec): KubeletCheck {
   return {
     fields: kubelet.fields,
     errors: [...errors, ...kubelet.errors.map(underKubelet)],
-    warnings: kubelet.warnings.map(underKubelet),
+    warnings: [...warnings, ...kubelet.warnings.map(underKubelet)],
   };
 }
 
-function settingFault(id: SettingId, text: string): string | undefined {
-  const { constant, facts } = compileText(text);
+function settingFault(id: SettingId, { constant, facts }: Template<string>): string | undefined {
   if (id === `label:${ZONE_LABEL}` && facts.includes('failureDomain')) {
     return 'the zone label must say where a machine is, not where its pool belongs; use machine.zone';
   }

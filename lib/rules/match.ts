@@ -1,6 +1,7 @@
 import { InputError } from '../util/problem.ts';
 import type { Match } from '../model/api/rule.ts';
 import { globMatcher, quote } from '../util/text.ts';
+import type { RuleBudget } from './budget.ts';
 import { compileExpression, type Expression } from './expression.ts';
 import type { Facts } from './facts.ts';
 
@@ -10,7 +11,7 @@ export interface Matcher {
   specificity: number;
   matchesCluster: (namesAndAliases: string[]) => boolean;
   /** Text is the reason why the answer is unknown. */
-  matches: (machine: Facts) => boolean | string;
+  matches: (machine: Facts, budget: RuleBudget) => boolean | string;
 }
 
 const SINGLE_FACTS = [
@@ -43,17 +44,17 @@ export function compileMatch(match: Match): Matcher {
     facts: [...conditions.map(({ fact }) => fact), ...(when?.facts ?? [])],
     specificity: levels.findLastIndex(Boolean),
     matchesCluster: (names) => !isCluster || names.some(isCluster),
-    matches(machine) {
+    matches(machine, budget) {
       if (!conditions.every(({ holds }) => holds(machine))) return false;
       const names = isNamed && [machine.name, machine.id, ...machine.addresses];
       if (names && !names.some((name) => isNamed(name.toLowerCase()))) return false;
-      return when ? decide(when, machine) : true;
+      return when ? decide(when, machine, budget) : true;
     },
   };
 }
 
-function decide(when: Expression, machine: Facts): boolean | string {
-  const result = when.evaluate(machine);
+function decide(when: Expression, machine: Facts, budget: RuleBudget): boolean | string {
+  const result = when.evaluate(machine, budget);
   if ('failure' in result) return result.failure;
   if ('missing' in result) return false;
   return typeof result.value === 'boolean' ? result.value : 'match.when must give true or false';

@@ -1,14 +1,16 @@
 import { isRecord } from '../util/hash.ts';
 import { InputError } from '../util/problem.ts';
 import { quote } from '../util/text.ts';
+import type { RuleBudget } from './budget.ts';
 import { compileExpression, type Expression, type Result } from './expression.ts';
 import type { Facts } from './facts.ts';
 
 export interface Template<T> {
   facts: string[];
+  patterns: string[];
   /** The value, when it is the same for every machine. */
   constant?: T;
-  render: (machine: Facts) => Result<T>;
+  render: (machine: Facts, budget: RuleBudget) => Result<T>;
 }
 
 export const isTemplate = (value: unknown): value is string =>
@@ -16,7 +18,7 @@ export const isTemplate = (value: unknown): value is string =>
 
 export function constant<T>(value: T): Template<T> {
   const result = { value };
-  return { facts: [], constant: value, render: () => result };
+  return { facts: [], patterns: [], constant: value, render: () => result };
 }
 
 /** Text with `${CEL}` in it. `$${` stands for a plain `${`. */
@@ -44,10 +46,11 @@ export function compileValue(value: unknown): Template<unknown> {
 function combine<Part, Whole>(parts: Template<Part>[], join: (values: Part[]) => Whole): Template<Whole> {
   return {
     facts: parts.flatMap(({ facts }) => facts),
-    render(machine) {
+    patterns: parts.flatMap(({ patterns }) => patterns),
+    render(machine, budget) {
       const values: Part[] = [];
       for (const part of parts) {
-        const result = part.render(machine);
+        const result = part.render(machine, budget);
         if (!('value' in result)) return result;
         values.push(result.value);
       }
@@ -56,11 +59,15 @@ function combine<Part, Whole>(parts: Template<Part>[], join: (values: Part[]) =>
   };
 }
 
-function converted<T>({ facts, evaluate }: Expression, convert: (value: unknown) => Result<T>): Template<T> {
+function converted<T>(
+  { facts, patterns, evaluate }: Expression,
+  convert: (value: unknown) => Result<T>,
+): Template<T> {
   return {
     facts,
-    render(machine) {
-      const result = evaluate(machine);
+    patterns,
+    render(machine, budget) {
+      const result = evaluate(machine, budget);
       if (!('value' in result)) return result;
       return result.value === null ? { missing: true } : convert(result.value);
     },
@@ -99,7 +106,9 @@ function split(text: string): (string | Expression)[] {
 /** An expression may hold braces of its own, in maps and in quoted text. */
 function closingBrace(text: string, from: number): number {
   let depth = 0;
-  for (const { 0: token, index } of text.slice(from).matchAll(/"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[{}]/g)) {
+  for (const { 0: token, index } of text
+    .slice(from)
+    .matchAll(/"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\\["']|[{}]/g)) {
     if (token === '{') depth++;
     if (token === '}' && depth-- === 0) return from + index;
   }
