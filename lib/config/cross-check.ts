@@ -42,8 +42,10 @@ export function crossCheck(config: Config, complain: Complain): void {
   for (const cluster of config.clusters) {
     const { startupTaint, failureDomains } = cluster.spec;
     complain(cluster, ['spec', 'startupTaint'], startupTaintFault(config, startupTaint));
+    const seen = new Set<string>();
     failureDomains.forEach((domain, index) => {
-      const repeat = failureDomains.indexOf(domain) < index ? `${quote(domain)} is listed twice` : undefined;
+      const repeat = seen.has(domain) ? `${quote(domain)} is listed twice` : undefined;
+      seen.add(domain);
       complain(cluster, ['spec', 'failureDomains', index], repeat ?? valueFault('label', domain));
     });
   }

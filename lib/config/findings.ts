@@ -19,7 +19,7 @@ export class Findings {
       const path = [...parent, ...issue.path];
       return `${document.locate(path)}: ${describeIssue({ ...issue, path }).slice(0, 900)}`;
     };
-    this.errors.push(...found.errors.map(describe));
-    this.warnings.push(...(found.warnings ?? []).map(describe));
+    for (const issue of found.errors) this.errors.push(describe(issue));
+    for (const issue of found.warnings ?? []) this.warnings.push(describe(issue));
   }
 }

@@ -2,11 +2,13 @@ import type * as z from 'zod';
 import { lintRule } from '../rules/lint.ts';
 import { DOCUMENT_SCHEMAS, emptyConfig, type Config, type Named } from '../model/api/config.ts';
 import { isRecord } from '../util/hash.ts';
+import { largerThan } from '../util/limits.ts';
 import { InputError } from '../util/problem.ts';
 import { plural } from '../util/text.ts';
 import { expectedOneOf, validate } from '../util/validation.ts';
 import { crossCheck } from './cross-check.ts';
 import { Findings } from './findings.ts';
+import { MAX_CONFIG_BYTES, Totals } from './limits.ts';
 import { readKubeletFile } from './platform9.ts';
 import { parseDocuments, type YamlDocument } from './yaml-document.ts';
 
@@ -22,16 +24,23 @@ export function parseConfig(files: { name: string; text: string }[]): ParsedConf
   const reader = new ConfigReader();
   const { errors, warnings } = reader.findings;
   for (const { name, text } of files) {
-    const parsed = parseDocuments(name, text);
-    errors.push(...parsed.errors);
+    const parsed = parseDocuments(name, text, reader.totals);
+    // A limit is reported alone, so that it is never among the errors that are not shown.
+    if (parsed.isTooLarge) throw refusal(parsed.errors.slice(-1));
+    for (const message of parsed.errors) errors.push(message);
     for (const document of parsed.documents.flatMap(unpackList)) reader.add(document);
   }
   // With a document missing, these would report faults that are not there.
   if (errors.length === 0) reader.checkTogether();
-  if (errors.length === 0) return { config: reader.config, warnings };
+  if (errors.length > 0) throw refusal(errors);
+  if (Buffer.byteLength(JSON.stringify(reader.config)) > MAX_CONFIG_BYTES)
+    throw new InputError(`as it would be stored, the configuration ${largerThan(MAX_CONFIG_BYTES)}`);
+  return { config: reader.config, warnings };
+}
 
+function refusal(errors: string[]): InputError {
   const lines = errors.slice(0, MOST_ERRORS_SHOWN).map((message) => `  ${message}`);
-  throw new InputError([`the configuration has ${plural(errors.length, 'error')}`, ...lines].join('\n'));
+  return new InputError([`the configuration has ${plural(errors.length, 'error')}`, ...lines].join('\n'));
 }
 
 /** A JSON array of documents, or the List that `kubectl get -o yaml` prints. */
@@ -49,6 +58,7 @@ function unpackList(document: YamlDocument): YamlDocument[] {
 class ConfigReader {
   readonly config = emptyConfig();
   readonly findings = new Findings();
+  readonly totals = new Totals();
   readonly #documents = new Map<object, YamlDocument>();
 
   add(document: YamlDocument): void {
@@ -63,7 +73,7 @@ class ConfigReader {
     else if (kind === 'Source') config.sources.push(...this.#read(document, DOCUMENT_SCHEMAS.Source));
     else if (kind === 'Pool') config.pools.push(...this.#read(document, DOCUMENT_SCHEMAS.Pool));
     else if (kind === 'ConfigMap')
-      config.kubeletFiles.push(...[readKubeletFile(document, findings) ?? []].flat());
+      config.kubeletFiles.push(...[readKubeletFile(document, findings, this.totals) ?? []].flat());
     else
       findings.error(
         document,

@@ -1,4 +1,3 @@
-import { parse } from 'yaml';
 import * as z from 'zod';
 import { PLATFORM9_PREFIX } from '../rules/platform9.ts';
 import { checkKubeletFragment } from '../kubelet/check.ts';
@@ -6,7 +5,9 @@ import type { KubeletFile } from '../model/api/config.ts';
 import { isRecord } from '../util/hash.ts';
 import { messageOf } from '../util/problem.ts';
 import { validate } from '../util/validation.ts';
+import { parseYaml, valueOf } from './bounded-yaml.ts';
 import type { Findings } from './findings.ts';
+import type { Totals } from './limits.ts';
 import type { YamlDocument } from './yaml-document.ts';
 
 const labelledSchema = z.object({ metadata: z.object({ labels: z.record(z.string(), z.unknown()) }) });
@@ -16,11 +17,20 @@ const configMapSchema = z.object({
   data: z.object({ kubelet: z.string() }),
 });
 
-/** The kubelet takes a field without a value as not set. */
-const withoutNulls = (_key: unknown, value: unknown): unknown => value ?? undefined;
+function parseKubeletFile(text: string, totals: Totals): unknown {
+  // Kubernetes reads YAML 1.1, in which `no` is false.
+  const [document, second] = parseYaml(text, totals, { version: '1.1', logLevel: 'error' });
+  if (document?.errors[0]) throw document.errors[0];
+  if (second) throw new Error('Source contains multiple documents; please use YAML.parseAllDocuments()');
+  return document && valueOf(document, totals);
+}
 
 /** Undefined for a ConfigMap without Platform9's labels, which is ignored, and for a faulty one. */
-export function readKubeletFile(document: YamlDocument, findings: Findings): KubeletFile | undefined {
+export function readKubeletFile(
+  document: YamlDocument,
+  findings: Findings,
+  totals: Totals,
+): KubeletFile | undefined {
   const labels = Object.keys(labelledSchema.safeParse(document.value).data?.metadata.labels ?? {});
   if (!labels.some((label) => label.startsWith(PLATFORM9_PREFIX))) return undefined;
 
@@ -31,14 +41,9 @@ export function readKubeletFile(document: YamlDocument, findings: Findings): Kub
   }
   const { metadata, data } = configMap.value;
   try {
-    // Kubernetes reads YAML 1.1, in which `no` is false.
-    const file: unknown = parse(data.kubelet, withoutNulls, {
-      version: '1.1',
-      prettyErrors: false,
-      logLevel: 'error',
-    });
+    const file = parseKubeletFile(data.kubelet, totals);
     if (!isRecord(file)) throw new Error('expected a KubeletConfiguration');
-    const check = checkKubeletFragment(file, { unchecked: [], isDeferred: () => false });
+    const check = checkKubeletFragment(file, { isFile: true, unchecked: [], isDeferred: () => false });
     findings.add(document, ['data', 'kubelet'], check);
     return {
       name: metadata.name,

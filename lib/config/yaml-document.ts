@@ -5,12 +5,15 @@ import {
   isPair,
   isScalar,
   isSeq,
-  parseAllDocuments,
   visit,
   type Document,
+  type Pair,
+  type YAMLMap,
 } from 'yaml';
-import { messageOf } from '../util/problem.ts';
+import { InputError, messageOf } from '../util/problem.ts';
 import type { FieldPath } from '../util/validation.ts';
+import { parseYaml, valueOf } from './bounded-yaml.ts';
+import { TooLargeError, type Totals } from './limits.ts';
 
 /** One document of a file, which remembers where each of its fields was written. */
 export interface YamlDocument {
@@ -19,42 +22,55 @@ export interface YamlDocument {
   locate: (path: FieldPath) => string;
 }
 
-export function parseDocuments(file: string, text: string): { documents: YamlDocument[]; errors: string[] } {
+export interface ParsedFile {
+  documents: YamlDocument[];
+  errors: string[];
+  /** Whether the configuration has passed a limit in this file. */
+  isTooLarge: boolean;
+}
+
+export function parseDocuments(file: string, text: string, totals: Totals): ParsedFile {
   const lineCounter = new LineCounter();
   const at = (offset: number): string => `${file}:${lineCounter.linePos(offset).line}`;
-  const documents: YamlDocument[] = [];
-  const errors: string[] = [];
-
-  let parsed: Document.Parsed[] = [];
-  try {
-    parsed = parseAllDocuments(text, { lineCounter, prettyErrors: false, merge: true });
-  } catch (thrown) {
-    if (!(thrown instanceof RangeError)) throw thrown;
-    errors.push(`${file}:1: is nested too deeply`);
-  }
-  for (const document of parsed) {
+  const parsed: ParsedFile = { documents: [], errors: [], isTooLarge: false };
+  const report = (place: string, thrown: unknown): void => {
+    parsed.errors.push(`${place}: ${messageOf(thrown).split('\n')[0] ?? ''}`);
+    parsed.isTooLarge = thrown instanceof TooLargeError;
+  };
+  const add = (document: Document.Parsed): void => {
     const locate = (path: FieldPath): string => at(offsetOf(document.contents, path) ?? 0);
-    const [fault] = [...document.errors, ...document.warnings];
-    if (fault) {
-      errors.push(`${at(fault.pos[0])}: ${fault.message.slice(0, 300)}${hintFor(text, fault.pos)}`);
-      continue;
-    }
+    const fault = document.errors[0] ?? document.warnings[0];
+    if (fault)
+      return void parsed.errors.push(
+        `${at(fault.pos[0])}: ${fault.message.slice(0, 300)}${hintFor(text, fault.pos)}`,
+      );
     try {
       keepAsTyped(document);
-      const value: unknown = document.toJS();
-      // JSON.stringify also refuses an alias that contains itself.
-      if (JSON.stringify(value).includes('"__proto__":')) throw new Error('"__proto__" cannot be a key');
-      if (value !== null) documents.push({ value, locate });
+      const value = valueOf(document, totals);
+      const json = JSON.stringify(value);
+      if (json.includes('"__proto__":')) throw new Error('"__proto__" cannot be a key');
+      totals.count('expression', json.split('${').length - 1);
+      if (value !== null) parsed.documents.push({ value, locate });
     } catch (thrown) {
-      errors.push(`${locate([])}: ${messageOf(thrown).split('\n')[0] ?? ''}`);
+      report(locate([]), thrown);
     }
+  };
+
+  try {
+    for (const document of parseYaml(text, totals, { merge: true }, lineCounter.addNewLine)) {
+      add(document);
+      if (parsed.isTooLarge) break;
+    }
+  } catch (thrown) {
+    if (!(thrown instanceof InputError)) throw thrown;
+    report(`${file}:${Math.max(1, lineCounter.lineStarts.length)}`, thrown);
   }
-  return { documents, errors };
+  return parsed;
 }
 
 /** The usual causes of a syntax error, which the parser's message does not name. */
 function hintFor(text: string, [start, end]: [number, number]): string {
-  const near = text.slice(Math.max(0, start - 200), end + 200);
+  const near = text.slice(Math.max(0, start - 200), Math.min(end, start + 2000) + 200);
   if (/^```/m.test(near)) return '; remove the ``` lines around the documents';
   if (near.includes('\u00a0')) return '; there is a non-breaking space here, as web pages give';
   return /[{[][^\n]*\$\{/.test(near) ? '; put a value with ${...} in quotes' : '';
@@ -86,11 +102,22 @@ function keepAsTyped(document: Document): void {
   });
 }
 
+const indexes = new WeakMap<YAMLMap, Map<unknown, Pair>>();
+
+/** Indexed once, since every key of a large map may have an error to locate. */
+function pairsByKey(map: YAMLMap): Map<unknown, Pair> {
+  const index =
+    indexes.get(map) ??
+    new Map(map.items.toReversed().map((pair) => [isScalar(pair.key) && pair.key.value, pair]));
+  indexes.set(map, index);
+  return index;
+}
+
 function offsetOf(node: unknown, [step, ...rest]: FieldPath): number | undefined {
   if (!isNode(node)) return undefined;
   if (step === undefined) return node.range?.[0];
   if (isSeq(node)) return offsetOf(node.items[Number(step)], rest) ?? node.range?.[0];
-  const pair = isMap(node) ? node.items.find(({ key }) => isScalar(key) && key.value === step) : undefined;
+  const pair = isMap(node) ? pairsByKey(node).get(step) : undefined;
   if (!pair) return node.range?.[0];
   return (rest.length > 0 ? offsetOf(pair.value, rest) : undefined) ?? offsetOf(pair.key, []);
 }

@@ -8,7 +8,7 @@ import { quote } from '../util/text.ts';
 import { expectedOneOf } from '../util/validation.ts';
 import { admitter, rejected, type Admit, type RecordResult } from './admit.ts';
 import { textOf } from './draft.ts';
-import { MAX_NESTING } from './files/limits.ts';
+import { MAX_NESTING, TOO_DEEP } from '../util/limits.ts';
 import { judgeObject, netboxDraft } from './formats/netbox.ts';
 
 export const SIGNATURE_HEADER = 'x-hook-signature';
@@ -87,8 +87,7 @@ export function webhookEvents(body: unknown, sourceName: string, source: SourceS
     const reason = 'expected "event", "data" and "model" or "object_type"; leave the body template empty';
     return { kind: 'rejected', reason };
   }
-  if (isDeeperThan(MAX_NESTING, body))
-    return { kind: 'rejected', reason: `is nested more than ${MAX_NESTING} deep` };
+  if (isDeeperThan(MAX_NESTING, body)) return { kind: 'rejected', reason: TOO_DEEP };
   const judged = judgeWebhook(body, source, admitter(source));
   if ('ignored' in judged) return { kind: 'ignored', reason: judged.ignored };
 

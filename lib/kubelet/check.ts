@@ -22,18 +22,20 @@ export interface CheckOptions {
 
 /** One rule's fields, each on its own. Deferred values are templates, whose result is checked later. */
 export function checkKubeletFragment(
-  input: KubeletFields,
-  { unchecked, isDeferred }: CheckOptions & { isDeferred: (value: unknown) => boolean },
+  written: KubeletFields,
+  {
+    unchecked,
+    isDeferred,
+    isFile = 'kind' in written,
+  }: CheckOptions & { isDeferred: (value: unknown) => boolean; isFile?: boolean },
 ): KubeletCheck {
+  // In a whole file, as for the kubelet, a field without a value is not set.
+  const input = isFile ? withoutNulls(written) : written;
   const errors: FieldIssue[] = Object.entries(KUBELET_TYPE)
     .filter(([key, expected]) => key in input && input[key] !== expected)
     .map(([key, expected]) => ({ path: [key], message: expectedOneOf([expected], input[key]) }));
 
-  // In a whole file, as for the kubelet, a field without a value is not set.
-  const given = pick(
-    'kind' in input ? withoutNulls(input) : input,
-    (name) => !Object.hasOwn(KUBELET_TYPE, name),
-  );
+  const given = pick(input, (name) => !Object.hasOwn(KUBELET_TYPE, name));
   const toCheck = pick(given, (name) => !unchecked.includes(name));
   // A whole map is never a template, whatever the caller's test says of it.
   const walk = { isDeferred: (value: unknown) => value !== toCheck && isDeferred(value), errors };

@@ -1,6 +1,7 @@
 // Finds the table in a CSV or TSV file, however it was saved.
 import { CsvError, parse } from 'csv-parse/sync';
-import { enforceByCharacter, MAX_COLUMNS, MAX_RECORDS, MAX_VALUES } from './limits.ts';
+import { enforceByCharacter } from '../../util/limits.ts';
+import { MAX_COLUMNS, MAX_RECORDS, MAX_VALUES } from './limits.ts';
 import { LineError } from './parsed.ts';
 
 export interface Row {

@@ -9,7 +9,8 @@ import { unwrap } from '../envelopes.ts';
 import { ansibleHosts, isAnsibleList, isRawAnsible, RAW_ANSIBLE_HINT } from '../formats/ansible.ts';
 import { isApiObject, judgeObject, kindOfObject } from '../formats/netbox.ts';
 import { isWebhookBody } from '../webhook.ts';
-import { enforce, MAX_RECORDS } from './limits.ts';
+import { enforce } from '../../util/limits.ts';
+import { MAX_RECORDS } from './limits.ts';
 import { LineError, type Entry, type Parsed } from './parsed.ts';
 import { isEvent, judgeEvent, judgeSavedWebhook } from './saved-events.ts';
 

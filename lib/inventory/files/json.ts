@@ -1,7 +1,8 @@
 // JSON.parse would do, but it knows no lines, turns 1.10 into 1.1 and lets a repeated key win in silence.
 import { quote } from '../../util/text.ts';
 import { setOwnField } from '../draft.ts';
-import { enforce, MAX_NESTING, MAX_RECORDS, MAX_VALUES } from './limits.ts';
+import { enforce, MAX_NESTING, TOO_DEEP } from '../../util/limits.ts';
+import { MAX_RECORDS, MAX_VALUES } from './limits.ts';
 import { LineError, LOCATED_DEPTH, type Parsed } from './parsed.ts';
 
 const [TAB, NEWLINE, SPACE, QUOTE, SLASH, BACKSLASH] = [9, 10, 32, 34, 47, 92];
@@ -33,7 +34,7 @@ class JsonReader {
     const first = this.#peek();
     if (first === '"') return this.#string();
     if (first !== '{' && first !== '[') return this.#scalar();
-    if (depth >= MAX_NESTING) throw new LineError(this.#line, `is nested more than ${MAX_NESTING} deep`);
+    if (depth >= MAX_NESTING) throw new LineError(this.#line, TOO_DEEP);
     const line = this.#line;
     this.#at++;
     const value = first === '{' ? this.#map(depth + 1) : this.#list(depth + 1);

@@ -7,14 +7,8 @@ import { emptyListing, type Listing } from '../listing.ts';
 import { decodeText } from './decode.ts';
 import { documentEntries } from './documents.ts';
 import { parseJson } from './json.ts';
-import {
-  enforce,
-  enforceByCharacter,
-  MAX_INVENTORY_BYTES,
-  MAX_LINES,
-  MAX_RECORDS,
-  TOO_LARGE,
-} from './limits.ts';
+import { enforce, enforceByCharacter } from '../../util/limits.ts';
+import { MAX_INVENTORY_BYTES, MAX_LINES, MAX_RECORDS, TOO_LARGE } from './limits.ts';
 import { LineError, type Entry, type Parsed } from './parsed.ts';
 import { settle } from './settle.ts';
 import { tableEntries } from './table.ts';

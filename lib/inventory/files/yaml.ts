@@ -1,7 +1,8 @@
 // js-yaml, because it reads a large inventory more than ten times as fast as the `yaml` package.
 import { FAILSAFE_SCHEMA, loadAll, Type, YAMLException, type LoadOptions } from 'js-yaml';
 import { printable } from '../../util/text.ts';
-import { enforce, MAX_EXPANDED_SIZE, MAX_MERGED_KEYS, MAX_NESTING, MAX_VALUES } from './limits.ts';
+import { enforce, MAX_NESTING, measureExpansion } from '../../util/limits.ts';
+import { MAX_EXPANDED_SIZE, MAX_MERGED_KEYS, MAX_VALUES } from './limits.ts';
 import { LineError, type Parsed } from './parsed.ts';
 
 // No numbers, booleans or dates: 007, 1.10 and NO stay as typed.
@@ -19,19 +20,9 @@ const SCHEMA = FAILSAFE_SCHEMA.extend({
   ),
 });
 
-/** What reading a value costs, counted without following any alias twice. */
-function expandedSize(value: unknown, sizes: Map<unknown, number>, depth = 0): number {
-  if (typeof value === 'string') return value.length + 1;
-  if (typeof value !== 'object' || value === null) return 1;
-  if (depth > MAX_NESTING) return Infinity;
-  let size = sizes.get(value);
-  if (size !== undefined) return size;
-  // Until it is measured, meeting the value again means that it contains itself.
-  sizes.set(value, Infinity);
-  size = 1;
-  for (const [key, item] of Object.entries(value)) size += key.length + expandedSize(item, sizes, depth + 1);
-  sizes.set(value, size);
-  return size;
+function contentOf(value: unknown): string | unknown[] {
+  if (typeof value !== 'object' || value === null) return typeof value === 'string' ? value : '';
+  return Array.isArray(value) ? (value as unknown[]) : Object.entries(value).flat();
 }
 
 function load(text: string, lines: Parsed['lines']): unknown[] {
@@ -61,7 +52,7 @@ export function parseYaml(text: string): Parsed {
   const lines: Parsed['lines'] = new Map();
   const values = load(text, lines);
   const anchor = text.search(/(?<![^\s[{,])&\S/);
-  if (anchor >= 0 && expandedSize(values, new Map()) > MAX_EXPANDED_SIZE) {
+  if (anchor >= 0 && measureExpansion(values, contentOf).characters > MAX_EXPANDED_SIZE) {
     const line = text.slice(0, anchor).split('\n').length;
     throw new LineError(line, 'YAML aliases contain themselves, or expand beyond the size limit of a file');
   }
