@@ -1,7 +1,7 @@
 import middy from '@middy/core';
 import type { APIGatewayProxyStructuredResultV2 as HttpResponse } from 'aws-lambda';
 import * as z from 'zod';
-import { SIGNATURE_HEADER } from '../lib/inventory/webhook.ts';
+import { SIGNATURE_HEADER } from '../lib/inventory/sources/netbox/webhook.ts';
 import { setUpFunction } from '../lib/service/setup.ts';
 import { WebhookReceiver } from '../lib/service/webhook.ts';
 

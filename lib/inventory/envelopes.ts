@@ -1,6 +1,6 @@
 import { isRecord } from '../util/hash.ts';
 import { InputError, messageOf } from '../util/problem.ts';
-import { ec2Hint } from './ec2-hints.ts';
+import { ec2Hint } from './sources/ec2/hints.ts';
 
 /** What was inside, with the id that its envelope gave it. */
 export interface Content {

@@ -1,7 +1,7 @@
 import type { SourceSpec } from '../model/api/source.ts';
-import { listEc2 } from './ec2.ts';
-import { listNetbox } from './sources/netbox.ts';
-import { listS3 } from './sources/s3.ts';
+import { listEc2 } from './sources/ec2/instances.ts';
+import { listNetbox } from './sources/netbox/pull.ts';
+import { listS3 } from './sources/s3/pull.ts';
 import type { PullContext, Snapshot } from './sources/snapshot.ts';
 
 export { isPulled, pullInterval } from '../model/api/source.ts';

@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { listSource } from '../../lib/inventory/pull.ts';
-import { webhookEvents } from '../../lib/inventory/webhook.ts';
+import { webhookEvents } from '../../lib/inventory/sources/netbox/webhook.ts';
 import { sourceSpecSchema } from '../../lib/model/api/source.ts';
 import { device, related, startNetbox, virtualMachine, webhookBody } from '../support/netbox.ts';
 

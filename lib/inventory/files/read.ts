@@ -2,7 +2,7 @@ import { InputError } from '../../util/problem.ts';
 import type { SourceSpec } from '../../model/api/source.ts';
 import { printable } from '../../util/text.ts';
 import { addVerdict, admitter } from '../admit.ts';
-import { isRawAnsibleIni, RAW_ANSIBLE_HINT } from '../formats/ansible.ts';
+import { isRawAnsibleIni, RAW_ANSIBLE_HINT } from '../sources/ansible/index.ts';
 import { emptyListing, type Listing } from '../listing.ts';
 import { decodeText } from './decode.ts';
 import { documentEntries } from './documents.ts';

@@ -5,7 +5,7 @@ import type { SourceSpec } from '../../model/api/source.ts';
 import { describeIssues, validate } from '../../util/validation.ts';
 import { rejected, type Admit } from '../admit.ts';
 import { microseconds } from '../order.ts';
-import { judgeWebhook } from '../webhook.ts';
+import { judgeWebhook } from '../sources/netbox/webhook.ts';
 import type { Entry, Sequence } from './parsed.ts';
 
 type Judged = ReturnType<Entry['judge']>;

@@ -3,8 +3,8 @@ import { objectsOf, type SourceSpec } from '../../model/api/source.ts';
 import { plural, quote } from '../../util/text.ts';
 import { rejected, type Admit } from '../admit.ts';
 import { columnKey, type Draft } from '../draft.ts';
-import { columnReader, fieldOfTitle, pathOfTitle } from '../formats/columns.ts';
-import { isNetboxExport, kindOfExport, netboxRowReader } from '../formats/netbox-csv.ts';
+import { columnReader, fieldOfTitle, pathOfTitle } from './columns.ts';
+import { isNetboxExport, kindOfExport, netboxRowReader } from '../sources/netbox/csv.ts';
 import { parseTable, type HeaderScore, type Row } from './csv.ts';
 import { LineError, type Entry } from './parsed.ts';
 

@@ -1,6 +1,6 @@
-import { readInstances } from '../../inventory/ec2.ts';
-import { ec2Hint, type Ec2Hint } from '../../inventory/ec2-hints.ts';
-import { isWebhookBody, webhookEvents, type WebhookResult } from '../../inventory/webhook.ts';
+import { readInstances } from '../../inventory/sources/ec2/instances.ts';
+import { ec2Hint, type Ec2Hint } from '../../inventory/sources/ec2/hints.ts';
+import { isWebhookBody, webhookEvents, type WebhookResult } from '../../inventory/sources/netbox/webhook.ts';
 import { sourceSettings, type Config } from '../../model/api/config.ts';
 import { eventSchema, type MachineEvent } from '../../model/api/event.ts';
 import { sourceSpecSchema } from '../../model/api/source.ts';

@@ -1,5 +1,5 @@
 // Records what a full pass found, for `status`, the guard and the passes to come.
-import { instanceOfProviderId } from '../../inventory/ec2-hints.ts';
+import { instanceOfProviderId } from '../../inventory/sources/ec2/hints.ts';
 import { HOUR, MINUTE } from '../../util/duration.ts';
 import { unique } from '../../util/lists.ts';
 import type { ClusterReport, ClusterStatus, Hold } from '../../model/stored/status.ts';

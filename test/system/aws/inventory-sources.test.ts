@@ -6,8 +6,8 @@ import {
 } from '@aws-sdk/client-ec2';
 import { CreateBucketCommand, PutObjectCommand, S3Client } from '@aws-sdk/client-s3';
 import { afterAll, beforeAll, describe, expect, it, vi } from 'vitest';
-import { instanceOfProviderId } from '../../../lib/inventory/ec2-hints.ts';
-import { readInstances } from '../../../lib/inventory/ec2.ts';
+import { instanceOfProviderId } from '../../../lib/inventory/sources/ec2/hints.ts';
+import { readInstances } from '../../../lib/inventory/sources/ec2/instances.ts';
 import { listSource } from '../../../lib/inventory/pull.ts';
 import { sourceSpecSchema } from '../../../lib/model/api/source.ts';
 import { startMoto } from '../../support/moto.ts';

@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { ec2Hint, instanceOfProviderId } from '../../../lib/inventory/ec2-hints.ts';
+import { ec2Hint, instanceOfProviderId } from '../../../lib/inventory/sources/ec2/hints.ts';
 
 const instanceId = 'i-0a1b2c3d4e5f60718';
 const [region, account] = ['eu-central-1', '111122223333'];

@@ -1,5 +1,9 @@
 import { describe, expect, it } from 'vitest';
-import { hasValidSignature, isWebhookBody, webhookEvents } from '../../../lib/inventory/webhook.ts';
+import {
+  hasValidSignature,
+  isWebhookBody,
+  webhookEvents,
+} from '../../../lib/inventory/sources/netbox/webhook.ts';
 import { eventSchema } from '../../../lib/model/api/event.ts';
 import { device, related, sign, virtualMachine, webhookBody } from '../../support/netbox.ts';
 import { fixture, machine, namesIn, read, sourceWith } from './support.ts';

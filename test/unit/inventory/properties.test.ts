@@ -4,7 +4,7 @@ import { describe, expect, it } from 'vitest';
 import { stringify } from 'yaml';
 import { parseJson } from '../../../lib/inventory/files/json.ts';
 import { plainMachine } from '../../../lib/inventory/plain-machine.ts';
-import { webhookEvents } from '../../../lib/inventory/webhook.ts';
+import { webhookEvents } from '../../../lib/inventory/sources/netbox/webhook.ts';
 import { eventSchema } from '../../../lib/model/api/event.ts';
 import { machineFields, machineSchema } from '../../../lib/model/api/machine.ts';
 import { InputError } from '../../../lib/util/problem.ts';

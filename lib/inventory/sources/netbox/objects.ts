@@ -1,9 +1,9 @@
 // Devices and virtual machines as the APIs and webhooks of NetBox and Nautobot give them.
-import { compareText, isRecord } from '../../util/hash.ts';
-import { withoutPrefixLength } from '../../model/api/machine.ts';
-import type { ObjectKind } from '../../model/api/source.ts';
-import { rejected, type Admit, type RecordResult } from '../admit.ts';
-import { entriesOf, isPresent, itemsOf, ownField, textOf, type Draft } from '../draft.ts';
+import { compareText, isRecord } from '../../../util/hash.ts';
+import { withoutPrefixLength } from '../../../model/api/machine.ts';
+import type { ObjectKind } from '../../../model/api/source.ts';
+import { rejected, type Admit, type RecordResult } from '../../admit.ts';
+import { entriesOf, isPresent, itemsOf, ownField, textOf, type Draft } from '../../draft.ts';
 
 type NetboxObject = Record<string, unknown>;
 

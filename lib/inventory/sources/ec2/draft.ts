@@ -1,5 +1,5 @@
 import type { Instance } from '@aws-sdk/client-ec2';
-import { isPresent, splitList, textOf, type Draft } from '../draft.ts';
+import { isPresent, splitList, textOf, type Draft } from '../../draft.ts';
 
 const CLUSTER_TAGS = ['eks:cluster-name', 'aws:eks:cluster-name', 'eks:eks-cluster-name'];
 const CLUSTER_PREFIX = 'kubernetes.io/cluster/';

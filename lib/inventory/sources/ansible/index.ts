@@ -1,8 +1,8 @@
 // The output of `ansible-inventory --list`.
-import { compareText, isRecord } from '../../util/hash.ts';
-import { entriesOf, isPresent, itemsOf, ownField, textOf, type Draft } from '../draft.ts';
-import { enforce } from '../../util/limits.ts';
-import { MAX_VALUES } from '../files/limits.ts';
+import { compareText, isRecord } from '../../../util/hash.ts';
+import { entriesOf, isPresent, itemsOf, ownField, textOf, type Draft } from '../../draft.ts';
+import { enforce } from '../../../util/limits.ts';
+import { MAX_VALUES } from '../../files/limits.ts';
 
 const IMPLICIT_GROUPS = new Set(['all', 'ungrouped']);
 const FIELD_VARIABLES = ['cluster', 'state', 'pool', 'region', 'zone', 'rack'];

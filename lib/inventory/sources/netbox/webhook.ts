@@ -1,15 +1,15 @@
 // Webhooks of NetBox and Nautobot.
 import { createHmac, timingSafeEqual } from 'node:crypto';
 import * as z from 'zod';
-import type { MachineEvent } from '../model/api/event.ts';
-import { isRecord } from '../util/hash.ts';
-import { objectsOf, type ObjectKind, type SourceSpec } from '../model/api/source.ts';
-import { quote } from '../util/text.ts';
-import { expectedOneOf } from '../util/validation.ts';
-import { admitter, rejected, type Admit, type RecordResult } from './admit.ts';
-import { textOf } from './draft.ts';
-import { MAX_NESTING, TOO_DEEP } from '../util/limits.ts';
-import { judgeObject, netboxDraft } from './formats/netbox.ts';
+import type { MachineEvent } from '../../../model/api/event.ts';
+import { isRecord } from '../../../util/hash.ts';
+import { objectsOf, type ObjectKind, type SourceSpec } from '../../../model/api/source.ts';
+import { quote } from '../../../util/text.ts';
+import { expectedOneOf } from '../../../util/validation.ts';
+import { admitter, rejected, type Admit, type RecordResult } from '../../admit.ts';
+import { textOf } from '../../draft.ts';
+import { MAX_NESTING, TOO_DEEP } from '../../../util/limits.ts';
+import { judgeObject, netboxDraft } from './objects.ts';
 
 export const SIGNATURE_HEADER = 'x-hook-signature';
 

@@ -1,14 +1,14 @@
 // Reads EC2 instances as machines.
 import { DescribeInstancesCommand, EC2Client, type DescribeInstancesRequest } from '@aws-sdk/client-ec2';
 import pMap from 'p-map';
-import { SECOND } from '../util/duration.ts';
-import { messageOf } from '../util/problem.ts';
-import type { SourceSpec } from '../model/api/source.ts';
-import { admitter, type RecordResult } from './admit.ts';
-import { isInstanceId, type Ec2Hint } from './ec2-hints.ts';
-import { instanceDraft } from './formats/ec2.ts';
-import type { Listing } from './listing.ts';
-import { batchesOf, confirmer, listingOf, type Snapshot, type Verdicts } from './sources/snapshot.ts';
+import { SECOND } from '../../../util/duration.ts';
+import { messageOf } from '../../../util/problem.ts';
+import type { SourceSpec } from '../../../model/api/source.ts';
+import { admitter, type RecordResult } from '../../admit.ts';
+import { isInstanceId, type Ec2Hint } from './hints.ts';
+import { instanceDraft } from './draft.ts';
+import type { Listing } from '../../listing.ts';
+import { batchesOf, confirmer, listingOf, type Snapshot, type Verdicts } from '../snapshot.ts';
 
 const PAGE_SIZE = 1000;
 const MAX_FILTER_VALUES = 200;

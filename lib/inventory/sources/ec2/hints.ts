@@ -1,5 +1,5 @@
 // Signs that an EC2 instance is worth reading. Kept apart from the reader, which brings the EC2 client with it.
-import { isPresent, itemsOf, ownField, textOf } from './draft.ts';
+import { isPresent, itemsOf, ownField, textOf } from '../../draft.ts';
 
 export interface Ec2Hint {
   instanceId: string;

@@ -1,7 +1,7 @@
 // NetBox's CSV export. A row is rebuilt as the API's object, so that both give the same machine.
-import type { ObjectKind, SourceSpec } from '../../model/api/source.ts';
-import { columnKey, splitList, type Draft } from '../draft.ts';
-import { netboxDraft } from './netbox.ts';
+import type { ObjectKind, SourceSpec } from '../../../model/api/source.ts';
+import { columnKey, splitList, type Draft } from '../../draft.ts';
+import { netboxDraft } from './objects.ts';
 
 const TYPICAL = [
   'tenant',

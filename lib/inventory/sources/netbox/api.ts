@@ -4,10 +4,10 @@ import https from 'node:https';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { rootCertificates } from 'node:tls';
 import * as z from 'zod';
-import { MINUTE, SECOND } from '../../util/duration.ts';
-import { messageOf } from '../../util/problem.ts';
-import { printable, quote } from '../../util/text.ts';
-import { ownField, textOf } from '../draft.ts';
+import { MINUTE, SECOND } from '../../../util/duration.ts';
+import { messageOf } from '../../../util/problem.ts';
+import { printable, quote } from '../../../util/text.ts';
+import { ownField, textOf } from '../../draft.ts';
 
 const ATTEMPTS = 3;
 const PASSING_STATUSES = new Set([429, 500, 502, 503, 504]);

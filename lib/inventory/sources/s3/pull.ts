@@ -1,11 +1,11 @@
 import { GetObjectCommand, S3Client } from '@aws-sdk/client-s3';
 import { addAbortSignal, type Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
-import { messageOf } from '../../util/problem.ts';
-import type { S3Pull, SourceSpec } from '../../model/api/source.ts';
-import { MAX_INVENTORY_BYTES, TOO_LARGE } from '../files/limits.ts';
-import { readInventory } from '../files/read.ts';
-import { absentFrom, type Snapshot } from './snapshot.ts';
+import { messageOf } from '../../../util/problem.ts';
+import type { S3Pull, SourceSpec } from '../../../model/api/source.ts';
+import { MAX_INVENTORY_BYTES, TOO_LARGE } from '../../files/limits.ts';
+import { readInventory } from '../../files/read.ts';
+import { absentFrom, type Snapshot } from '../snapshot.ts';
 
 async function download({ bucket, key, region }: S3Pull, abortSignal: AbortSignal): Promise<Buffer> {
   const client = new S3Client({ region, followRegionRedirects: true });

@@ -1,9 +1,9 @@
-import { objectsOf, type NetboxPull, type ObjectKind, type SourceSpec } from '../../model/api/source.ts';
-import { plural } from '../../util/text.ts';
-import { admitter } from '../admit.ts';
-import { MAX_RECORDS } from '../files/limits.ts';
-import { judgeObject, netboxId } from '../formats/netbox.ts';
-import { NetboxApi, type Page } from './netbox-api.ts';
+import { objectsOf, type NetboxPull, type ObjectKind, type SourceSpec } from '../../../model/api/source.ts';
+import { plural } from '../../../util/text.ts';
+import { admitter } from '../../admit.ts';
+import { MAX_RECORDS } from '../../files/limits.ts';
+import { judgeObject, netboxId } from './objects.ts';
+import { NetboxApi, type Page } from './api.ts';
 import {
   batchesOf,
   confirmer,
@@ -11,7 +11,7 @@ import {
   type PullContext,
   type Snapshot,
   type Verdicts,
-} from './snapshot.ts';
+} from '../snapshot.ts';
 
 const PATHS: Record<ObjectKind, string> = { device: 'dcim/devices/', vm: 'virtualization/virtual-machines/' };
 
