@@ -1,11 +1,11 @@
 import { KubeApi } from '../kubernetes/api.ts';
 import type { Endpoint } from '../kubernetes/endpoint.ts';
 import { InputError } from '../util/problem.ts';
-import { ConfigFiles } from './config-files.ts';
-import { agentEndpoint } from './credentials.ts';
-import { Host } from './host.ts';
-import { Kubelet } from './kubelet.ts';
-import { claimStateFolder } from './lock.ts';
+import { ConfigFiles } from './config/config-files.ts';
+import { agentEndpoint } from './cluster/credentials.ts';
+import { Host } from './host/host.ts';
+import { Kubelet } from './host/kubelet.ts';
+import { claimStateFolder } from './host/lock.ts';
 import type { AgentOptions, Log } from './options.ts';
 import { StateFile } from './state.ts';
 

@@ -1,11 +1,11 @@
 import { MINUTE, SECOND } from '../util/duration.ts';
 import { messageOf } from '../util/problem.ts';
 import { VERSION } from '../util/version.ts';
-import { Agent } from './agent.ts';
-import { DROP_IN } from './config-files.ts';
+import { Agent } from './loop/agent.ts';
+import { DROP_IN } from './config/config-files.ts';
 import { openContext } from './context.ts';
 import type { AgentOptions, Log } from './options.ts';
-import { followNode, type OwnNode } from './own-node.ts';
+import { followNode, type OwnNode } from './cluster/own-node.ts';
 
 const BUSY_PACE = SECOND / 4;
 const IDLE_PACE = 2 * SECOND;

@@ -2,7 +2,7 @@
 import { join } from 'node:path';
 import * as z from 'zod';
 import { InputError } from '../util/problem.ts';
-import type { Host } from './host.ts';
+import type { Host } from './host/host.ts';
 
 const FORMAT = 1;
 

@@ -1,10 +1,10 @@
 import { describe, expect, test } from 'vitest';
-import { staleCheckpoints } from '../../../lib/agent/checkpoints.ts';
-import { fieldsOfFlags, parseFlags } from '../../../lib/agent/flags.ts';
-import { exitReasonIn } from '../../../lib/agent/kubelet-log.ts';
-import { overriddenFields } from '../../../lib/agent/overrides.ts';
-import { healthzUrlOf } from '../../../lib/agent/probes.ts';
-import { protectedChanges } from '../../../lib/agent/protection.ts';
+import { staleCheckpoints } from '../../../lib/agent/host/checkpoints.ts';
+import { fieldsOfFlags, parseFlags } from '../../../lib/agent/config/flags.ts';
+import { exitReasonIn } from '../../../lib/agent/host/kubelet-log.ts';
+import { overriddenFields } from '../../../lib/agent/config/overrides.ts';
+import { healthzUrlOf } from '../../../lib/agent/host/probes.ts';
+import { protectedChanges } from '../../../lib/agent/config/protection.ts';
 
 const pinning = (kubeReserved) => ({ cpuManagerPolicy: 'static', kubeReserved });
 const fromFlags = (line) => fieldsOfFlags(parseFlags(line.split(' ')));

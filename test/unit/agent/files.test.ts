@@ -3,9 +3,9 @@ import { symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterEach, beforeEach, describe, expect, test } from 'vitest';
-import { Host } from '../../../lib/agent/host.ts';
-import { mergedText, originalBehind } from '../../../lib/agent/main-file.ts';
-import { runOnHost } from '../../../lib/agent/shell.ts';
+import { Host } from '../../../lib/agent/host/host.ts';
+import { mergedText, originalBehind } from '../../../lib/agent/config/main-file.ts';
+import { runOnHost } from '../../../lib/agent/host/shell.ts';
 import { StateFile } from '../../../lib/agent/state.ts';
 import { kubeletRevision, kubeletText } from '../../../lib/kubelet/revision.ts';
 

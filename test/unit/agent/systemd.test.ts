@@ -2,8 +2,8 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { Host } from '../../../lib/agent/host.ts';
-import { Kubelet } from '../../../lib/agent/kubelet.ts';
+import { Host } from '../../../lib/agent/host/host.ts';
+import { Kubelet } from '../../../lib/agent/host/kubelet.ts';
 import { StateFile } from '../../../lib/agent/state.ts';
 
 test("by default the kubelet's own unit is restarted, and asked for its reason", async () => {

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { Trial } from '../../../lib/agent/trial.ts';
+import { Trial } from '../../../lib/agent/loop/trial.ts';
 
 /** Shows the trial one sighting a second until it ends. The soak is 30 s and the timeout 60 s. */
 function ending(sightingAt) {

@@ -1,9 +1,9 @@
 // Reading and comparing kubelet fields that no schema has vouched for.
 import { parse } from 'yaml';
-import { parseGoDuration, parseQuantity } from '../kubelet/quantity.ts';
-import { isRecord } from '../util/hash.ts';
-import type { KubeletFields } from '../model/stored/kubelet-annotations.ts';
-import type { Layer } from './state.ts';
+import { parseGoDuration, parseQuantity } from '../../kubelet/quantity.ts';
+import { isRecord } from '../../util/hash.ts';
+import type { KubeletFields } from '../../model/stored/kubelet-annotations.ts';
+import type { Layer } from '../state.ts';
 
 export function parseKubeletFile(text: string, name: string): KubeletFields {
   let content: unknown;

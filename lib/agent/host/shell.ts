@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { formatDuration } from '../util/duration.ts';
+import { formatDuration } from '../../util/duration.ts';
 import { withFile, type Host } from './host.ts';
 
 export interface ShellCommand {

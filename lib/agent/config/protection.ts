@@ -1,6 +1,6 @@
-import { mergeKubelet } from '../kubelet/merge.ts';
-import { PROTECTED_FIELDS } from '../kubelet/protected.ts';
-import type { KubeletFields } from '../model/stored/kubelet-annotations.ts';
+import { mergeKubelet } from '../../kubelet/merge.ts';
+import { PROTECTED_FIELDS } from '../../kubelet/protected.ts';
+import type { KubeletFields } from '../../model/stored/kubelet-annotations.ts';
 import { isUnset, leavesOf, sameValue, valueAt } from './fields.ts';
 
 /** What protected fields are when no file names them. The rest are empty. */

@@ -1,9 +1,9 @@
 // The CPU and memory managers keep their assignments in a file, and the kubelet exits if that file
 // was made under other settings. Deleting it is safe only once the pods are gone.
 import { join } from 'node:path';
-import { parseQuantity } from '../kubelet/quantity.ts';
-import type { KubeletFields } from '../model/stored/kubelet-annotations.ts';
-import { sameValue, valueAt } from './fields.ts';
+import { parseQuantity } from '../../kubelet/quantity.ts';
+import type { KubeletFields } from '../../model/stored/kubelet-annotations.ts';
+import { sameValue, valueAt } from '../config/fields.ts';
 import type { Host } from './host.ts';
 
 const MANAGERS = [

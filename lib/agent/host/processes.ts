@@ -1,7 +1,7 @@
 // What /proc tells about running kubelets. A process may end between any two reads.
 import { readFileSync, readdirSync, readlinkSync, statSync } from 'node:fs';
 import { basename } from 'node:path';
-import type { Launch } from './state.ts';
+import type { Launch } from '../state.ts';
 
 function tolerantly<T>(read: () => T): T | undefined {
   try {

@@ -1,10 +1,14 @@
 import * as z from 'zod';
-import type { KubeApi } from '../kubernetes/api.ts';
-import { SECOND, isoTime } from '../util/duration.ts';
-import { AGENT_CONDITION, AGENT_HEARTBEAT, REPORT_ANNOTATION } from '../model/stored/kubelet-annotations.ts';
-import type { AgentReport } from '../model/stored/kubelet-annotations.ts';
-import { messageOf } from '../util/problem.ts';
-import type { Log } from './options.ts';
+import type { KubeApi } from '../../kubernetes/api.ts';
+import { SECOND, isoTime } from '../../util/duration.ts';
+import {
+  AGENT_CONDITION,
+  AGENT_HEARTBEAT,
+  REPORT_ANNOTATION,
+} from '../../model/stored/kubelet-annotations.ts';
+import type { AgentReport } from '../../model/stored/kubelet-annotations.ts';
+import { messageOf } from '../../util/problem.ts';
+import type { Log } from '../options.ts';
 import type { OwnNode } from './own-node.ts';
 
 const RETRY_PAUSE = 2 * SECOND;

@@ -1,4 +1,4 @@
-import type { KubeletFields } from '../model/stored/kubelet-annotations.ts';
+import type { KubeletFields } from '../../model/stored/kubelet-annotations.ts';
 import { isUnset, leavesOf, sameValue, valueAt } from './fields.ts';
 import { pathOfFlag, type Flags } from './flags.ts';
 

@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import { POINTER_ANNOTATION, pointerSchema, type Pointer } from '../model/stored/kubelet-annotations.ts';
-import { VERSION } from '../util/version.ts';
+import { POINTER_ANNOTATION, pointerSchema, type Pointer } from '../../model/stored/kubelet-annotations.ts';
+import { VERSION } from '../../util/version.ts';
 
 export type PointerReading = { pointer: Pointer } | { id?: string; fault: string };
 

@@ -1,14 +1,14 @@
 // One attempt, from the first write to its outcome. Each phase is saved before it is carried out,
 // and can be carried out twice, so that a new agent takes up wherever the last one was killed.
 import { join } from 'node:path';
-import { SECOND } from '../util/duration.ts';
-import { messageOf } from '../util/problem.ts';
-import { foreignCheckpoints, staleCheckpoints } from './checkpoints.ts';
-import type { Context } from './context.ts';
-import { fieldsOf } from './fields.ts';
-import { overriddenFields } from './overrides.ts';
-import { healthzFault, healthzUrlOf, readConfigz } from './probes.ts';
-import type { Attempt, Layer, Outcome } from './state.ts';
+import { SECOND } from '../../util/duration.ts';
+import { messageOf } from '../../util/problem.ts';
+import { foreignCheckpoints, staleCheckpoints } from '../host/checkpoints.ts';
+import type { Context } from '../context.ts';
+import { fieldsOf } from '../config/fields.ts';
+import { overriddenFields } from '../config/overrides.ts';
+import { healthzFault, healthzUrlOf, readConfigz } from '../host/probes.ts';
+import type { Attempt, Layer, Outcome } from '../state.ts';
 import { Trial, type HealthResult } from './trial.ts';
 
 const MOST_INTERRUPTIONS = 3;

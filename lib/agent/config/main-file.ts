@@ -1,9 +1,9 @@
 // For a kubelet without --config-dir: our layer merged into its main file, and taken out again.
-import { mergeKubelet } from '../kubelet/merge.ts';
-import { canonicalJson, isRecord } from '../util/hash.ts';
-import type { KubeletFields } from '../model/stored/kubelet-annotations.ts';
+import { mergeKubelet } from '../../kubelet/merge.ts';
+import { canonicalJson, isRecord } from '../../util/hash.ts';
+import type { KubeletFields } from '../../model/stored/kubelet-annotations.ts';
 import { fieldsOf, parseKubeletFile, sameValue } from './fields.ts';
-import type { Layer, MainFileRecord } from './state.ts';
+import type { Layer, MainFileRecord } from '../state.ts';
 
 const DEFAULT_EVICTION_HARD = {
   'memory.available': '100Mi',

@@ -1,14 +1,14 @@
 import { join, resolve } from 'node:path';
-import { SECOND } from '../util/duration.ts';
-import { canonicalJson } from '../util/hash.ts';
-import { messageOf } from '../util/problem.ts';
-import { parseFlags, type Flags } from './flags.ts';
+import { SECOND } from '../../util/duration.ts';
+import { canonicalJson } from '../../util/hash.ts';
+import { messageOf } from '../../util/problem.ts';
+import { parseFlags, type Flags } from '../config/flags.ts';
 import type { Host } from './host.ts';
 import { exitReasonIn } from './kubelet-log.ts';
-import type { AgentOptions } from './options.ts';
+import type { AgentOptions } from '../options.ts';
 import { isKubelet, kubeletPids, launchOf } from './processes.ts';
 import { runOnHost } from './shell.ts';
-import type { Launch, StateFile } from './state.ts';
+import type { Launch, StateFile } from '../state.ts';
 
 const USUAL_ROOT_DIR = '/var/lib/kubelet';
 

@@ -1,10 +1,10 @@
 import * as z from 'zod';
-import { kubeletText, revisionOfText } from '../kubelet/revision.ts';
-import type { KubeApi } from '../kubernetes/api.ts';
-import { ignoring } from '../kubernetes/errors.ts';
-import { CONFIG_MAP_KEY, NAMESPACE, configMapName } from '../model/stored/kubelet-annotations.ts';
-import type { KubeletFields } from '../model/stored/kubelet-annotations.ts';
-import type { Layer } from './state.ts';
+import { kubeletText, revisionOfText } from '../../kubelet/revision.ts';
+import type { KubeApi } from '../../kubernetes/api.ts';
+import { ignoring } from '../../kubernetes/errors.ts';
+import { CONFIG_MAP_KEY, NAMESPACE, configMapName } from '../../model/stored/kubelet-annotations.ts';
+import type { KubeletFields } from '../../model/stored/kubelet-annotations.ts';
+import type { Layer } from '../state.ts';
 
 const configMapSchema = z.object({ data: z.record(z.string(), z.string()).optional() });
 

@@ -1,13 +1,13 @@
 // Decides what a pointer calls for. Nothing here changes the node.
-import { ClusterError } from '../kubernetes/errors.ts';
-import type { Pointer } from '../model/stored/kubelet-annotations.ts';
-import { messageOf } from '../util/problem.ts';
-import { staleCheckpoints } from './checkpoints.ts';
-import type { Context } from './context.ts';
-import { fieldsOf } from './fields.ts';
-import { protectedChanges } from './protection.ts';
-import { fetchRevision } from './revisions.ts';
-import type { Layer } from './state.ts';
+import { ClusterError } from '../../kubernetes/errors.ts';
+import type { Pointer } from '../../model/stored/kubelet-annotations.ts';
+import { messageOf } from '../../util/problem.ts';
+import { staleCheckpoints } from '../host/checkpoints.ts';
+import type { Context } from '../context.ts';
+import { fieldsOf } from '../config/fields.ts';
+import { protectedChanges } from '../config/protection.ts';
+import { fetchRevision } from '../cluster/revisions.ts';
+import type { Layer } from '../state.ts';
 
 export type Decision =
   | { action: 'apply'; target: Layer; staleCheckpoints: string[] }

@@ -1,10 +1,10 @@
 import type { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as z from 'zod';
-import type { KubeApi } from '../kubernetes/api.ts';
-import { MINUTE, SECOND } from '../util/duration.ts';
-import { messageOf } from '../util/problem.ts';
-import type { Log } from './options.ts';
+import type { KubeApi } from '../../kubernetes/api.ts';
+import { MINUTE, SECOND } from '../../util/duration.ts';
+import { messageOf } from '../../util/problem.ts';
+import type { Log } from '../options.ts';
 
 const NODES = '/api/v1/nodes';
 

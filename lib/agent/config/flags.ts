@@ -1,6 +1,6 @@
 // The kubelet's command line, which beats every file.
-import { mergeKubelet } from '../kubelet/merge.ts';
-import type { KubeletFields } from '../model/stored/kubelet-annotations.ts';
+import { mergeKubelet } from '../../kubelet/merge.ts';
+import type { KubeletFields } from '../../model/stored/kubelet-annotations.ts';
 
 export type Flags = ReadonlyMap<string, string>;
 

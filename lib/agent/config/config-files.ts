@@ -1,14 +1,14 @@
 import { join } from 'node:path';
-import { mergeKubelet } from '../kubelet/merge.ts';
-import { revisionOfText } from '../kubelet/revision.ts';
-import { compareText } from '../util/hash.ts';
-import type { KubeletFields } from '../model/stored/kubelet-annotations.ts';
+import { mergeKubelet } from '../../kubelet/merge.ts';
+import { revisionOfText } from '../../kubelet/revision.ts';
+import { compareText } from '../../util/hash.ts';
+import type { KubeletFields } from '../../model/stored/kubelet-annotations.ts';
 import { fieldsOf, parseKubeletFile } from './fields.ts';
 import { fieldsOfFlags } from './flags.ts';
-import type { Host } from './host.ts';
-import type { Kubelet } from './kubelet.ts';
+import type { Host } from '../host/host.ts';
+import type { Kubelet } from '../host/kubelet.ts';
 import { mergedText, originalBehind } from './main-file.ts';
-import type { Layer, MainFileRecord, StateFile } from './state.ts';
+import type { Layer, MainFileRecord, StateFile } from '../state.ts';
 
 export const DROP_IN = '99-nodesync.conf';
 

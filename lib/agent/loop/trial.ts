@@ -1,5 +1,5 @@
-import { SECOND, formatDuration } from '../util/duration.ts';
-import { NOT_READY } from './own-node.ts';
+import { SECOND, formatDuration } from '../../util/duration.ts';
+import { NOT_READY } from '../cluster/own-node.ts';
 
 /** A kubelet answers /healthz before it has checked its reservations and checkpoints, and may exit yet. */
 const SETTLING_TIME = 3 * SECOND;

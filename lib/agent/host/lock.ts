@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { InputError } from '../util/problem.ts';
+import { InputError } from '../../util/problem.ts';
 import type { Host } from './host.ts';
 import { commandLineOf } from './processes.ts';
 

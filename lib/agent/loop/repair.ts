@@ -1,5 +1,5 @@
 import type { Change } from './change.ts';
-import type { Context } from './context.ts';
+import type { Context } from '../context.ts';
 
 /** Puts the last good layer back when a person or the distribution has changed our file. */
 export class Repair {

@@ -3,13 +3,13 @@ import http from 'node:http';
 import https from 'node:https';
 import { isIPv6 } from 'node:net';
 import { text } from 'node:stream/consumers';
-import type { Credentials } from '../kubernetes/endpoint.ts';
-import { SECOND } from '../util/duration.ts';
-import { isRecord } from '../util/hash.ts';
-import type { KubeletFields } from '../model/stored/kubelet-annotations.ts';
-import { messageOf } from '../util/problem.ts';
-import { valueAt } from './fields.ts';
-import { valueOrDefault } from './protection.ts';
+import type { Credentials } from '../../kubernetes/endpoint.ts';
+import { SECOND } from '../../util/duration.ts';
+import { isRecord } from '../../util/hash.ts';
+import type { KubeletFields } from '../../model/stored/kubelet-annotations.ts';
+import { messageOf } from '../../util/problem.ts';
+import { valueAt } from '../config/fields.ts';
+import { valueOrDefault } from '../config/protection.ts';
 
 async function get(url: string, credentials?: Credentials): Promise<{ status?: number; body: string }> {
   // A kubelet's serving certificate is self-signed unless the cluster goes out of its way.

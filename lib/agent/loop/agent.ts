@@ -1,15 +1,19 @@
 import { isDeepStrictEqual } from 'node:util';
-import { SECOND } from '../util/duration.ts';
-import { POINTER_ANNOTATION, type AgentReport, type Pointer } from '../model/stored/kubelet-annotations.ts';
-import { PAUSED_ANNOTATION } from '../model/stored/ownership.ts';
-import { VERSION } from '../util/version.ts';
+import { SECOND } from '../../util/duration.ts';
+import {
+  POINTER_ANNOTATION,
+  type AgentReport,
+  type Pointer,
+} from '../../model/stored/kubelet-annotations.ts';
+import { PAUSED_ANNOTATION } from '../../model/stored/ownership.ts';
+import { VERSION } from '../../util/version.ts';
 import { Change } from './change.ts';
-import type { Context } from './context.ts';
-import { decide } from './handout.ts';
-import { troublesOf, type OwnNode } from './own-node.ts';
-import { readPointer, type PointerReading } from './pointer.ts';
+import type { Context } from '../context.ts';
+import { decide } from './decide.ts';
+import { troublesOf, type OwnNode } from '../cluster/own-node.ts';
+import { readPointer, type PointerReading } from '../cluster/pointer.ts';
 import { Repair } from './repair.ts';
-import { Reporter } from './reporter.ts';
+import { Reporter } from '../cluster/reporter.ts';
 
 const RETRY_PAUSE = 2 * SECOND;
 

@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { isIPv6 } from 'node:net';
-import type { Endpoint } from '../kubernetes/endpoint.ts';
-import { InputError } from '../util/problem.ts';
+import type { Endpoint } from '../../kubernetes/endpoint.ts';
+import { InputError } from '../../util/problem.ts';
 
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
 
@@ -17,7 +17,7 @@ export async function agentEndpoint(given?: string, kubelets?: string): Promise<
       'found neither a service account nor a kubelet with a kubeconfig; pass --kubeconfig FILE',
     );
   // Loaded late, so that an agent in a pod does not carry the client library in memory.
-  const { KubeconfigFile } = await import('../clusters/kubeconfig-file.ts');
+  const { KubeconfigFile } = await import('../../clusters/kubeconfig-file.ts');
   const file = await KubeconfigFile.load(path);
   const [onlyContext = ''] = file.contexts.length === 1 ? file.contexts : [];
   const endpoint = await file.endpoint(file.currentContext ?? onlyContext);
