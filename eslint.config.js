@@ -22,6 +22,9 @@ export default defineConfig(
       'max-lines': ['error', 300],
       'max-lines-per-function': ['error', { max: 60, skipComments: true, skipBlankLines: true }],
       'no-console': 'error',
+      // An import that is kept only for a type would still load its module.
+      '@typescript-eslint/consistent-type-imports': ['error', { fixStyle: 'inline-type-imports' }],
+      '@typescript-eslint/no-import-type-side-effects': 'error',
       '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
       // `return print(...)` is how a command ends early.
       '@typescript-eslint/no-confusing-void-expression': 'off',

@@ -1,7 +1,7 @@
 // Faults that only show when documents are read together.
 import { aliasResolver, type Config, type Pool } from '../model/api/config.ts';
-import { keyFault, reservedFor, valueFault } from '../model/k8s/keys.ts';
 import { DEFAULT_POLICY } from '../model/api/policy.ts';
+import { keyFault, reservedFor, valueFault } from '../model/k8s/keys.ts';
 import { didYouMean, quote } from '../util/text.ts';
 import { expectedOneOf, type FieldPath } from '../util/validation.ts';
 
@@ -42,8 +42,10 @@ export function crossCheck(config: Config, complain: Complain): void {
   for (const cluster of config.clusters) {
     const { startupTaint, failureDomains } = cluster.spec;
     complain(cluster, ['spec', 'startupTaint'], startupTaintFault(config, startupTaint));
+    const seen = new Set<string>();
     failureDomains.forEach((domain, index) => {
-      const repeat = failureDomains.indexOf(domain) < index ? `${quote(domain)} is listed twice` : undefined;
+      const repeat = seen.has(domain) ? `${quote(domain)} is listed twice` : undefined;
+      seen.add(domain);
       complain(cluster, ['spec', 'failureDomains', index], repeat ?? valueFault('label', domain));
     });
   }

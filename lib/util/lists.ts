@@ -37,8 +37,6 @@ export function countBy<Key, Item>(items: Iterable<Item>, keyOf: (item: Item) =>
   return new Map([...groupBy(items, keyOf)].map(([key, group]) => [key, group.length]));
 }
 
-export const unique = <T>(items: Iterable<T>): T[] => [...new Set(items)];
-
 /** The key's value, which is made and stored on first use. */
 export function getOrAdd<Key, Value>(map: Map<Key, Value>, key: Key, make: () => Value): Value {
   let value = map.get(key);

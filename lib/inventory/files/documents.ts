@@ -1,15 +1,16 @@
 // Tells the formats that are written in JSON or YAML apart, and finds their records.
-import { isRecord } from '../../util/hash.ts';
-import { messageOf } from '../../util/problem.ts';
 import { objectsOf, type SourceSpec } from '../../model/api/source.ts';
+import { isRecord } from '../../util/hash.ts';
+import { enforce } from '../../util/limits.ts';
+import { messageOf } from '../../util/problem.ts';
 import { plural, printable } from '../../util/text.ts';
 import { rejected, type Admit } from '../admit.ts';
 import { textOf } from '../draft.ts';
 import { unwrap } from '../envelopes.ts';
-import { ansibleHosts, isAnsibleList, isRawAnsible, RAW_ANSIBLE_HINT } from '../formats/ansible.ts';
-import { isApiObject, judgeObject, kindOfObject } from '../formats/netbox.ts';
-import { isWebhookBody } from '../webhook.ts';
-import { enforce, MAX_RECORDS } from './limits.ts';
+import { RAW_ANSIBLE_HINT, ansibleHosts, isAnsibleList, isRawAnsible } from '../sources/ansible/index.ts';
+import { isApiObject, judgeObject, kindOfObject } from '../sources/netbox/objects.ts';
+import { isWebhookBody } from '../sources/netbox/webhook.ts';
+import { MAX_RECORDS } from './limits.ts';
 import { LineError, type Entry, type Parsed } from './parsed.ts';
 import { isEvent, judgeEvent, judgeSavedWebhook } from './saved-events.ts';
 

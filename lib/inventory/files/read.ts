@@ -1,20 +1,14 @@
-import { InputError } from '../../util/problem.ts';
 import type { SourceSpec } from '../../model/api/source.ts';
+import { enforce, enforceByCharacter } from '../../util/limits.ts';
+import { InputError } from '../../util/problem.ts';
 import { printable } from '../../util/text.ts';
 import { addVerdict, admitter } from '../admit.ts';
-import { isRawAnsibleIni, RAW_ANSIBLE_HINT } from '../formats/ansible.ts';
 import { emptyListing, type Listing } from '../listing.ts';
+import { RAW_ANSIBLE_HINT, isRawAnsibleIni } from '../sources/ansible/index.ts';
 import { decodeText } from './decode.ts';
 import { documentEntries } from './documents.ts';
 import { parseJson } from './json.ts';
-import {
-  enforce,
-  enforceByCharacter,
-  MAX_INVENTORY_BYTES,
-  MAX_LINES,
-  MAX_RECORDS,
-  TOO_LARGE,
-} from './limits.ts';
+import { MAX_INVENTORY_BYTES, MAX_LINES, MAX_RECORDS, TOO_LARGE } from './limits.ts';
 import { LineError, type Entry, type Parsed } from './parsed.ts';
 import { settle } from './settle.ts';
 import { tableEntries } from './table.ts';

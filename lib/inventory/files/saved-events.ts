@@ -1,11 +1,11 @@
 // Native events and webhook bodies that were saved to a file.
 import { eventSchema } from '../../model/api/event.ts';
-import { isRecord } from '../../util/hash.ts';
 import type { SourceSpec } from '../../model/api/source.ts';
+import { isRecord } from '../../util/hash.ts';
 import { describeIssues, validate } from '../../util/validation.ts';
 import { rejected, type Admit } from '../admit.ts';
 import { microseconds } from '../order.ts';
-import { judgeWebhook } from '../webhook.ts';
+import { judgeWebhook } from '../sources/netbox/webhook.ts';
 import type { Entry, Sequence } from './parsed.ts';
 
 type Judged = ReturnType<Entry['judge']>;

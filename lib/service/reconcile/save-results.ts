@@ -1,5 +1,5 @@
 // Stores what a full pass found, and does the chores that need the whole cluster in view.
-import { instanceOfProviderId } from '../../inventory/ec2-hints.ts';
+import { instanceOfProviderId } from '../../inventory/sources/ec2/hints.ts';
 import type { ClusterReport } from '../../model/stored/status.ts';
 import { machineKeyOf } from '../../plan/diff/node.ts';
 import { countLabels } from '../../plan/guard/label-holders.ts';

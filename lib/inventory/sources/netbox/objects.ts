@@ -1,0 +1,124 @@
+// Devices and virtual machines as the APIs and webhooks of NetBox and Nautobot give them.
+import { withoutPrefixLength } from '../../../model/api/machine.ts';
+import type { ObjectKind } from '../../../model/api/source.ts';
+import { compareText, isRecord } from '../../../util/hash.ts';
+import { rejected, type Admit, type RecordResult } from '../../admit.ts';
+import { entriesOf, isPresent, itemsOf, ownField, textOf, type Draft } from '../../draft.ts';
+
+type NetboxObject = Record<string, unknown>;
+
+/** Devices and virtual machines are numbered apart, so the number alone is no identity. */
+export const netboxId = (kind: ObjectKind, id: string): string => `${kind}-${id}`;
+
+/** The slug that NetBox proposes for a name. CSV exports and Nautobot have only the name. */
+function slugify(name: string): string {
+  // Accented letters lose their accents. A name in another script has no slug, and stays as it is.
+  const plain = name
+    .normalize('NFKD')
+    .toLowerCase()
+    .replace(/[^\w\s.-]/g, '');
+  const words = plain.split(/[\s.-]+/).filter(Boolean);
+  return words.join('-') || name;
+}
+
+const nameOf = (related: unknown): string | undefined => textOf(related) ?? textOf(ownField(related, 'name'));
+
+function slugOf(related: unknown): string | undefined {
+  const slug = ownField(related, 'slug') ?? ownField(related, 'value');
+  if (typeof slug === 'string') return slug;
+  const name = nameOf(related) ?? textOf(ownField(related, 'label'));
+  return name && slugify(name);
+}
+
+function addressOf(ip: unknown): string | undefined {
+  const address = textOf(ip) ?? textOf(ownField(ip, 'address'));
+  return address && withoutPrefixLength(address);
+}
+
+/** A custom field holds a scalar, a choice, another object, a list of those, or free JSON. */
+function customText(value: unknown): string | undefined {
+  if (Array.isArray(value)) return textOf(value.map(customText).filter(isPresent).join(','));
+  if (!isRecord(value)) return textOf(value);
+  const isChoiceOrObject = 'label' in value || 'url' in value;
+  return (
+    (isChoiceOrObject ? textOf(value.value ?? value.name ?? value.display) : undefined) ??
+    JSON.stringify(value)
+  );
+}
+
+/** 4, 4.0 and a spreadsheet's "4,00" are the same number. */
+function numberText(value: unknown): string | undefined {
+  const text = textOf(value);
+  return text && /^\d{1,15}[.,]\d\d?(E\+\d\d)?$/.test(text) ? String(Number(text.replace(',', '.'))) : text;
+}
+
+function attributesOf(object: NetboxObject, kind: ObjectKind): Draft {
+  const custom = entriesOf(object.custom_fields).map(([key, value]) => [key, customText(value)] as const);
+  const builtIn = Object.entries({
+    object: kind,
+    site: slugOf(object.site),
+    location: slugOf(object.location),
+    tenant: slugOf(object.tenant),
+    platform: slugOf(object.platform),
+    manufacturer: slugOf(ownField(object.device_type, 'manufacturer')),
+    model: textOf(ownField(object.device_type, 'model')),
+    serial: textOf(object.serial),
+    asset_tag: textOf(object.asset_tag),
+    position: numberText(object.position),
+    vcpus: numberText(object.vcpus),
+    memory: numberText(object.memory),
+    disk: numberText(object.disk),
+    tags: textOf(itemsOf(object.tags).map(slugOf).filter(isPresent).sort(compareText).join(',')),
+  });
+  return Object.fromEntries([...custom, ...builtIn].filter(([, value]) => value !== undefined));
+}
+
+export function netboxDraft(object: NetboxObject, kind: ObjectKind): Draft {
+  const id = numberText(object.id);
+  const addresses = [object.primary_ip4, object.primary_ip6, object.primary_ip].map(addressOf);
+  return {
+    name: textOf(object.name),
+    id: id && netboxId(kind, id),
+    cluster: nameOf(object.cluster),
+    roles: [slugOf(object.role ?? object.device_role)].filter(isPresent),
+    state: slugOf(object.status),
+    zone: slugOf(object.site ?? object.location),
+    rack: nameOf(object.rack),
+    host: nameOf(object.device),
+    addresses: [
+      ...new Set(
+        addresses.filter(isPresent).sort((a, b) => Number(a.includes(':')) - Number(b.includes(':'))),
+      ),
+    ],
+    attributes: attributesOf(object, kind),
+  };
+}
+
+export const isApiObject = (object: NetboxObject): boolean => textOf(object.url)?.includes('/api/') ?? false;
+
+/** Undefined for anything but a device or a virtual machine. */
+export function kindOfObject(object: NetboxObject): ObjectKind | undefined {
+  const url = textOf(object.url) ?? '';
+  if (url.includes('/dcim/devices/')) return 'device';
+  if (url.includes('/virtualization/virtual-machines/')) return 'vm';
+  if (isApiObject(object) || !('id' in object && 'status' in object)) return undefined;
+  if ('device_type' in object) return 'device';
+  return 'vcpus' in object || isRecord(object.status) ? 'vm' : undefined;
+}
+
+/** A brief record would read as a machine that has lost its role. */
+function missingDetail(object: NetboxObject): string | undefined {
+  if (textOf(object.id) === undefined) return 'id: is required';
+  if (object.status === undefined) return 'the record has no status; fetch it without "brief" or "fields"';
+  const isBare = (related: unknown): boolean => isRecord(related) && slugOf(related) === undefined;
+  return [object.status, object.role].some(isBare)
+    ? 'related objects have no names; fetch with ?depth=1'
+    : undefined;
+}
+
+export function judgeObject(object: NetboxObject, kind: ObjectKind, admit: Admit): RecordResult {
+  const draft = netboxDraft(object, kind);
+  const missing = missingDetail(object);
+  if (missing === undefined) return admit(draft);
+  return rejected(missing, object.id === undefined ? undefined : admit(draft).id);
+}
