@@ -11,6 +11,7 @@ export interface Options {
   kubeconfig?: string;
   stack?: string;
   output: 'text' | 'json' | 'markdown';
+  verbose?: boolean;
   prune?: boolean;
   takeOver?: boolean;
 }
@@ -25,6 +26,8 @@ export const kubeconfig = (): Option =>
   new Option('--kubeconfig <file>', "a context's name is the cluster's name");
 export const prune = (): Option => new Option('--prune', "the source's other machines count as deleted");
 export const takeOver = (): Option => new Option('--take-over', 'also manage nodes that have another owner');
+export const verbose = (): Option =>
+  new Option('--verbose', 'list every node and every evicted pod, however many');
 export const stack = (): Option =>
   new Option('--stack <name>', 'the deployment (default: $NODESYNC_STACK, else "nodesync")');
 
@@ -45,6 +48,14 @@ export const source = (): Option =>
 export function wholeNumber(text: string): number {
   if (!/^\d{1,9}$/.test(text)) throw new InvalidArgumentError('Expected a whole number.');
   return Number(text);
+}
+
+/** Takes names between commas, and the option more than once. */
+export function list(text: string, earlier: string[] = []): string[] {
+  const names = text.split(',').map((name) => name.trim());
+  if (names.includes(''))
+    throw new InvalidArgumentError('Expected one or more names, with commas between them.');
+  return [...earlier, ...names];
 }
 
 export function duration(text: string): number {

@@ -12,18 +12,18 @@ import { parseConfig, type ParsedConfig } from './parse.ts';
 
 /** Reads a folder of YAML and JSON files with its subfolders, or one file. */
 export async function loadConfig(path: string | undefined): Promise<ParsedConfig> {
-  if (path === undefined) return { config: emptyConfig(), warnings: [] };
+  if (path === undefined) return { config: emptyConfig(), warnings: [], documents: 0 };
   const { files, passedOver } = await readFiles(path).catch((thrown: unknown) => {
     throw new InputError(`cannot read the configuration: ${messageOf(thrown)}`);
   });
-  const { config, warnings } = parseConfig(files);
+  const { config, warnings, documents } = parseConfig(files);
   // A rule that is silently missing removes its labels.
   warnings.push(
     ...passedOver.map((name) => `${name} is not read, because its name does not end in .yaml, .yml or .json`),
     ...files.filter(({ text }) => text.trim() === '').map(({ name }) => `${name} is empty`),
   );
   if (files.length === 0) warnings.push(`${path} holds no .yaml, .yml or .json file, so there are no rules`);
-  return { config, warnings };
+  return { config, warnings, documents };
 }
 
 async function readFiles(

@@ -15,6 +15,8 @@ import { parseDocuments, type YamlDocument } from './yaml-document.ts';
 export interface ParsedConfig {
   config: Config;
   warnings: string[];
+  /** How many documents the files hold. */
+  documents: number;
 }
 
 const MOST_ERRORS_SHOWN = 50;
@@ -23,19 +25,23 @@ const MOST_ERRORS_SHOWN = 50;
 export function parseConfig(files: { name: string; text: string }[]): ParsedConfig {
   const reader = new ConfigReader();
   const { errors, warnings } = reader.findings;
+  let documents = 0;
   for (const { name, text } of files) {
     const parsed = parseDocuments(name, text, reader.totals);
     // A limit is reported alone, so that it is never among the errors that are not shown.
     if (parsed.isTooLarge) throw refusal(parsed.errors.slice(-1));
     for (const message of parsed.errors) errors.push(message);
-    for (const document of parsed.documents.flatMap(unpackList)) reader.add(document);
+    for (const document of parsed.documents.flatMap(unpackList)) {
+      reader.add(document);
+      documents++;
+    }
   }
   // With a document missing, these would report faults that are not there.
   if (errors.length === 0) reader.checkTogether();
   if (errors.length > 0) throw refusal(errors);
   if (Buffer.byteLength(JSON.stringify(reader.config)) > MAX_CONFIG_BYTES)
     throw new InputError(`as it would be stored, the configuration ${largerThan(MAX_CONFIG_BYTES)}`);
-  return { config: reader.config, warnings };
+  return { config: reader.config, warnings, documents };
 }
 
 function refusal(errors: string[]): InputError {

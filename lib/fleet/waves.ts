@@ -4,6 +4,7 @@ import type { ClusterEntry, FleetState } from '../model/stored/items.ts';
 import type { ClusterStatus } from '../model/stored/status.ts';
 import { groupBy } from '../util/lists.ts';
 import { someOf } from '../util/text.ts';
+import { holdsOf } from './rollback.ts';
 
 export function revisionOf({ pins, revision }: FleetState, cluster: string): number {
   return pins.find(([name]) => name === cluster)?.[1] ?? revision;
@@ -66,7 +67,7 @@ export function nextWave(
       const isObserved = clusterSettings(config, cluster.name).mode === 'observe';
       // A cluster that went silent after a failure is no reason to go on.
       const obstacle =
-        failureOf(cluster.status, fleet.revision) ??
+        failureOf(cluster.status, fleet) ??
         (isAway(cluster) ? undefined : unsettled(cluster.status, fleet.revision, isObserved));
       return obstacle ? [{ ...obstacle, waitingFor: `${cluster.name} (${obstacle.waitingFor ?? ''})` }] : [];
     });
@@ -83,13 +84,15 @@ export function nextWave(
   return { start: pinned.filter((name) => waveOf(name) === next) };
 }
 
-function failureOf(
-  { revision, kubelet, hold, counts }: ClusterStatus,
-  wanted: number,
-): WaveObstacle | undefined {
+function failureOf(status: ClusterStatus, { revision: wanted, pins }: FleetState): WaveObstacle | undefined {
+  const { revision, kubelet, counts } = status;
   if (revision !== wanted) return undefined;
   if (kubelet.failed) return stuck('its kubelet rollout failed');
-  if (hold) return stuck('a change is held');
+  // A hold matters to later waves only if it was caused by a revision that they have yet to get.
+  const isOnItsWay = (cause: number): boolean =>
+    cause === wanted || pins.some(([, pinned]) => pinned < cause);
+  if (holdsOf(status).some(({ revisions = [wanted] }) => revisions.some(isOnItsWay)))
+    return stuck('a change is held');
   return counts.failed > 0 ? stuck('it refused a change') : undefined;
 }
 

@@ -2,9 +2,11 @@
 import { sumBy } from 'es-toolkit';
 import { KubeApi } from '../kubernetes/api.ts';
 import { ClusterError } from '../kubernetes/errors.ts';
+import type { ImpactReport } from '../model/api/impact.ts';
 import type { Node } from '../model/k8s/node.ts';
-import type { Disruption } from '../model/stored/items.ts';
+import type { Dated, Disruption } from '../model/stored/guard.ts';
 import type { KubeletPhase } from '../model/stored/status.ts';
+import { impactOfPlan, withDrains } from '../plan/report/holds.ts';
 import type { Outcome } from '../plan/report/outcome.ts';
 import type { Summary } from '../plan/report/summary.ts';
 import type { Snapshot } from '../plan/snapshot.ts';
@@ -17,6 +19,8 @@ import { SECOND } from '../util/duration.ts';
 export interface Applied extends Summary {
   /** Every write, those of earlier rounds too. */
   written: Outcome[];
+  /** What the whole change does to the pods, as it was seen before the first write. */
+  impact: ImpactReport;
   /** Why waiting ended before every kubelet was done. */
   gaveUp?: string;
 }
@@ -40,8 +44,9 @@ export async function applyToCluster(
 ): Promise<Applied> {
   const { clock, signal, onProgress } = options;
   const written: Outcome[] = [];
-  let recent: Disruption[] = [];
+  let recent: Dated<Disruption>[] = [];
   let retries: number | undefined;
+  let impact: ImpactReport | undefined;
   const loadWithMemory = async (): Promise<Snapshot> => {
     const snapshot = await load();
     retries ??= retriesOn(snapshot.nodes) + Number(options.retry ?? false);
@@ -53,7 +58,8 @@ export async function applyToCluster(
       { load: loadWithMemory, api },
       {
         clock,
-        recordDisruptions: (admitted) => (recent = [...recent, ...admitted]),
+        recordDisruptions: (admitted) =>
+          (recent = [...recent, ...admitted.map((one) => ({ ...one, at: Infinity }))]),
         shouldStop: () => signal?.aborted ?? false,
         onOutcome(outcome, total) {
           if (outcome.result === 'written') written.push(outcome);
@@ -62,7 +68,8 @@ export async function applyToCluster(
       },
     );
     if (summary.finished) await emitEventsOf(summary, api);
-    return { ...summary, written };
+    impact = withDrains(impact ?? impactOfPlan(summary.plan), summary.plan);
+    return { ...summary, written, impact };
   };
 
   let applied = await round();

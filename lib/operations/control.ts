@@ -1,6 +1,7 @@
 // What operators ask of a deployment.
 import pMap from 'p-map';
 import type { Deployment } from '../aws/deployment.ts';
+import { logPush } from '../fleet/rollback.ts';
 import { withRevision } from '../fleet/waves.ts';
 import { aliasResolver, type Config } from '../model/api/config.ts';
 import type { ClusterEntry, Control, FleetState } from '../model/stored/items.ts';
@@ -58,20 +59,39 @@ export async function awaitPasses(
   }
 }
 
-/** Puts a configuration, or an earlier revision, in force. Returns the fleet's state before and after. */
+export interface Pushed {
+  before: FleetState;
+  after: FleetState;
+  /** For a rollback: the pass that each cluster was asked for. */
+  requests: Map<string, number>;
+}
+
+/** Puts a configuration in force, or goes back to an earlier revision. */
 export async function push(
-  { rules, clusters, queues, clock }: Deployment,
+  deployment: Deployment,
   what: Config | number,
   skipsWaves: boolean,
-): Promise<[FleetState, FleetState]> {
-  const revision = typeof what === 'number' ? what : await rules.add(what);
+): Promise<Pushed> {
+  const { rules, clusters, queues, clock } = deployment;
+  const isRollback = typeof what === 'number';
+  const revision = isRollback ? what : await rules.add(what);
   const [config, known] = await Promise.all([rules.config(revision), clusters.all()]);
   let before = await rules.fleet();
-  const after = await rules.updateFleet((fleet) => {
+  const updated = await rules.updateFleet((fleet) => {
+    const now = clock.now();
     before = fleet;
-    return withRevision(fleet, known, { revision, config, skipsWaves, now: clock.now() });
+    return {
+      ...withRevision(fleet, known, { revision, config, skipsWaves, now }),
+      ...logPush(fleet, revision, isRollback, now),
+    };
   });
-  const pinned = new Set(after?.pins.map(([name]) => name));
-  await queues.wake(known.map(({ name }) => name).filter((name) => !pinned.has(name)));
-  return [before, after ?? before];
+  const after = updated ?? before;
+  const pinned = new Set(after.pins.map(([name]) => name));
+  const names = known
+    .filter(({ name, isUnreadable }) => !pinned.has(name) && !isUnreadable)
+    .map(({ name }) => name);
+  // A cluster that is on this revision already may hold what the rollback now lets through.
+  if (isRollback) return { before, after, requests: await requestPasses(deployment, names) };
+  await queues.wake(names);
+  return { before, after, requests: new Map() };
 }

@@ -3,10 +3,12 @@ import { partition } from 'es-toolkit';
 import pMap from 'p-map';
 import { countDeadLetters } from '../aws/dead-letters.ts';
 import type { Deployment } from '../aws/deployment.ts';
+import { holdsOf } from '../fleet/rollback.ts';
 import { isStale } from '../fleet/source-state.ts';
 import { describeIgnored } from '../inventory/order.ts';
 import { clusterSettings, namesOf, type ClusterSettings, type Config } from '../model/api/config.ts';
 import { connectionId } from '../model/api/connection.ts';
+import type { ImpactReport } from '../model/api/impact.ts';
 import { isPulled } from '../model/api/source.ts';
 import type { ClusterEntry, FleetState, IgnoredEvent, Import } from '../model/stored/items.ts';
 import {
@@ -27,6 +29,11 @@ import { isoTime } from '../util/duration.ts';
 import { chooseClusters } from './control.ts';
 
 type WithIsoTime<T> = Omit<T, 'since'> & { since: string };
+
+export interface HoldView extends WithIsoTime<Omit<Hold, 'keys' | 'strands'>> {
+  /** Absent until the first pass after an upgrade from release 1. */
+  impact?: ImpactReport;
+}
 
 export interface ClusterView extends Counts {
   name: string;
@@ -52,7 +59,9 @@ export interface ClusterView extends Counts {
   };
   lastSweep: string | null;
   credentialsExpire: string | null;
-  hold: WithIsoTime<Hold> | null;
+  /** The first of `holds`. */
+  hold: HoldView | null;
+  holds: HoldView[];
   conditions: WithIsoTime<Condition>[];
   violations: Violation[];
   attention: Attention[];
@@ -90,6 +99,9 @@ const dated = <T extends { since: number }>(item: T): WithIsoTime<T> => ({
   ...item,
   since: isoTime(item.since),
 });
+
+export const holdViews = (status: ClusterStatus, { impacts }: ClusterReport): HoldView[] =>
+  holdsOf(status).map(({ keys, strands, ...hold }) => ({ ...dated(hold), impact: impacts?.[hold.id] }));
 
 export async function fleetStatus(deployment: Deployment, only: string | undefined): Promise<FleetView> {
   const now = deployment.clock.now();
@@ -197,6 +209,7 @@ async function clusterView(
     deployment.clock.now(),
   );
   const [errors, others] = partition(report.attention, ({ severity }) => severity === 'error');
+  const holds = holdViews(status, report);
   const { current = 0, failed = 0, unchanged, ...toCome } = status.kubelet;
   return {
     name,
@@ -220,7 +233,8 @@ async function clusterView(
     },
     lastSweep: timeOrNull(status.sweptAt),
     credentialsExpire: timeOrNull(status.credentialsExpireAt),
-    hold: status.hold ? dated(status.hold) : null,
+    hold: holds[0] ?? null,
+    holds,
     conditions: [...failing, ...status.conditions].map(dated),
     violations: report.violations,
     attention: [...errors, ...[...ignored.values()].slice(0, MOST_IGNORED_SHOWN).map(asAttention), ...others],

@@ -46,7 +46,8 @@ export function previewOf(
       api ? listNodes(api) : [],
     ]);
     const subjects = { copies, index, nodes, readAt };
-    const snapshot = await loadFromTable(deployment, cluster, subjects);
+    const stored = await loadFromTable(deployment, cluster, subjects);
+    const snapshot = { ...stored, context: { ...stored.context, alwaysReadsPods: true } };
     if (api) return snapshot;
 
     const { context } = await loadFromTable(deployment, inForce, subjects);

@@ -19,6 +19,8 @@ export interface PlanContext {
   covers: (machineKey: string) => boolean;
   /** A file speaks only for its own machines, so other nodes keep even a startup taint that has timed out. */
   ignoresUnmanagedNodes?: boolean;
+  /** Pods are read even for a change too small to need it, to show its impact or to test our access. */
+  alwaysReadsPods?: boolean;
   /** An earlier pass found the node in sync. One that needed nothing then has no record to show it. */
   wasSynced?: (node: Node) => boolean;
   now: number;

@@ -5,6 +5,7 @@ import { compareText } from '../util/hash.ts';
 import { planNode, revise, type Assignment } from './diff/node.ts';
 import { evaluateGuard } from './guard/guard.ts';
 import { holdersAmong } from './guard/label-holders.ts';
+import { heldNodes, type PodView } from './guard/state.ts';
 import { assign, skipReason } from './match/assign.ts';
 import { matchNodes } from './match/match.ts';
 import { asRolloutNode } from './rollout/node-state.ts';
@@ -28,11 +29,11 @@ export function draftCluster(snapshot: Snapshot): Draft {
 }
 
 /** Lets through what the guard passes, and chooses the next nodes of the kubelet rollout. */
-export function planCluster(draft: Draft): ClusterPlan {
+export function planCluster(draft: Draft, pods: PodView): ClusterPlan {
   const { snapshot } = draft;
   const { context } = snapshot;
-  const guard = evaluateGuard(draft, holdersAmong(snapshot.nodes));
-  const stopped = new Set([...guard.held, ...guard.deferred].map(({ node }) => node));
+  const guard = evaluateGuard(draft, holdersAmong(snapshot.nodes), pods);
+  const stopped = new Set([...heldNodes(guard), ...guard.deferred.keys()]);
   const rollout = planRollout(
     draft.nodes.map((plan) => asRolloutNode(plan, stopped.has(plan.node.name), context)),
     context.cluster.rollout,

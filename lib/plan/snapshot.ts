@@ -1,12 +1,11 @@
 import type { InventoryRecord } from '../model/api/machine.ts';
 import type { Node } from '../model/k8s/node.ts';
 import type { Pod } from '../model/k8s/pod.ts';
-import type { Hold } from '../model/stored/status.ts';
 import type { KubeletConfig } from '../rules/kubelet.ts';
 import type { PlanContext } from './context.ts';
 import type { Assignment, NodePlan } from './diff/node.ts';
-import type { GuardResult, GuardState } from './guard/guard.ts';
 import type { LabelHolders } from './guard/label-holders.ts';
+import type { GuardResult, GuardState } from './guard/state.ts';
 import type { NodeIndex } from './match/node-index.ts';
 import type { Rollout, RolloutInput } from './rollout/rollout.ts';
 
@@ -30,9 +29,14 @@ export interface PartialView {
   /** The keys of the machines that had events. One that has left has no record. */
   changed: string[];
   index: NodeIndex;
+  /** `nodes` has only those of the events. During a full pass it has them all. */
+  lacksNodes?: true;
   /** Undefined when the counts are too old to trust. */
   holders?: LabelHolders;
-  holds: Hold[];
+  /** The same among the nodes that take pods. */
+  openHolders?: LabelHolders;
+  /** The `keys` of the standing holds. */
+  heldKeys: string[];
 }
 
 /** Each node's differences from its rules, before the guard has passed any disruptive one. */

@@ -22,6 +22,8 @@ export interface Wanted {
   value: string;
   /** Where the value comes from. */
   rule: string;
+  /** Set when that is a NodeRule. */
+  ruleName?: string;
   once?: boolean;
 }
 
@@ -152,7 +154,7 @@ function addRuleSettings(intent: Intent, machine: Facts, matched: MatchedRule[])
     } else {
       const once =
         kindOf(id) === 'taint' && entry.rule.settings.some((setting) => setting.id === id && setting.once);
-      want(intent, id, { value: entry.value, rule: entry.rule.title, once });
+      want(intent, id, { value: entry.value, rule: entry.rule.title, ruleName: entry.rule.name, once });
     }
   }
 }

@@ -1,7 +1,7 @@
 import type { Named } from '../model/api/config.ts';
-import { hashValue, isRecord } from '../util/hash.ts';
-import { CORDON, taintId, type SettingId } from '../model/stored/ownership.ts';
 import type { RuleSpec } from '../model/api/rule.ts';
+import { CORDON, taintId, type SettingId } from '../model/stored/ownership.ts';
+import { hashValue, isRecord } from '../util/hash.ts';
 import { globMatcher } from '../util/text.ts';
 import { compileMatch, type Matcher } from './match.ts';
 import { compileText, compileValue, constant, type Template } from './template.ts';
@@ -19,6 +19,7 @@ export interface KubeletLeaf {
 
 /** A NodeRule, ready to run. */
 export interface Rule extends Matcher {
+  name: string;
   /** The name and where it is defined, as messages and `explain` show it. */
   title: string;
   priority: number;
@@ -46,6 +47,7 @@ export function compileRule({ name, origin, spec }: Named<RuleSpec>): Rule {
   const kubelet = leavesOf(spec.kubelet).map(({ path, value }) => ({ path, template: compileValue(value) }));
   return {
     ...matcher,
+    name,
     title: `rule ${name} (${origin})`,
     priority: spec.priority,
     facts: [...matcher.facts, ...[...settings, ...kubelet].flatMap(({ template }) => template.facts)],

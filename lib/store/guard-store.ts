@@ -1,15 +1,18 @@
-import { uniq } from 'es-toolkit';
+import { mergeWith, uniq } from 'es-toolkit';
 import { randomUUID } from 'node:crypto';
 import pMap from 'p-map';
 import {
   approvalSchema,
   disruptionsSchema,
+  heldSchema,
   labelCountsSchema,
   type Approval,
   type Dated,
   type Disruption,
+  type Held,
   type LabelCounts,
-} from '../model/stored/items.ts';
+} from '../model/stored/guard.ts';
+import { clusterReportSchema, type ClusterStatus } from '../model/stored/status.ts';
 import type { Clock } from '../util/clock.ts';
 import { DAY } from '../util/duration.ts';
 import { timeKey, type Key, type Stored } from './item.ts';
@@ -50,12 +53,37 @@ export class GuardStore {
     );
   }
 
-  async labelCounts(cluster: string): Promise<LabelCounts> {
-    return (await this.#table.get([`cluster#${cluster}`, 'census'], labelCountsSchema))?.value ?? [];
+  /** Among all nodes, and among those that take pods. */
+  async labelCounts(cluster: string): Promise<Record<'all' | 'open', LabelCounts>> {
+    const items = await this.#table.getMany(
+      ['census', 'open-census'].map((sk): Key => [`cluster#${cluster}`, sk]),
+      labelCountsSchema,
+    );
+    const counts = (sk: string): LabelCounts => items.find(({ key }) => key[1] === sk)?.value ?? [];
+    return { all: counts('census'), open: counts('open-census') };
   }
 
-  async saveLabelCounts(cluster: string, counts: LabelCounts): Promise<void> {
-    await this.#table.put([`cluster#${cluster}`, 'census'], counts);
+  async saveLabelCounts(cluster: string, { all, open }: Record<'all' | 'open', LabelCounts>): Promise<void> {
+    await Promise.all([
+      this.#table.put([`cluster#${cluster}`, 'census'], all),
+      this.#table.put([`cluster#${cluster}`, 'open-census'], open),
+    ]);
+  }
+
+  /** The holds that a cluster's status sums up. */
+  async held(cluster: string, { hold, holds, revision }: ClusterStatus): Promise<Held> {
+    if (!hold) return { holds: [], labels: [] };
+    if (holds) return this.#table.read([`cluster#${cluster}`, 'held'], heldSchema);
+    // Release 1 stored its one hold's nodes and keys, but not which node had which key.
+    const { nodes = [], ids = [] } =
+      (await this.#table.read([`cluster#${cluster}`, 'report'], clusterReportSchema)).hold ?? {};
+    const changes = nodes.flatMap((node) => ids.map((id) => ({ node, id, fingerprint: '', revision })));
+    const { id, since, clusterSize, cause: limit } = hold;
+    return { holds: [{ id, since, clusterSize, limit, changes, excused: [], harm: {} }], labels: [] };
+  }
+
+  async saveHeld(cluster: string, held: Held): Promise<void> {
+    await this.#table.put([`cluster#${cluster}`, 'held'], held);
   }
 
   async approval(cluster: string): Promise<Stored<Approval> | undefined> {
@@ -64,7 +92,11 @@ export class GuardStore {
   }
 
   /** Adds to an approval that is still being carried out. */
-  async approve(cluster: string, { fingerprints, ids }: Omit<Approval, 'at'>): Promise<void> {
+  async approve(
+    cluster: string,
+    { fingerprints, ids, harm }: Pick<Approval, 'fingerprints' | 'ids' | 'harm'>,
+    by?: string,
+  ): Promise<void> {
     const key: Key = [`cluster#${cluster}`, 'approval'];
     await this.#table.contend(key, async () => {
       const stored = await this.#table.get(key, approvalSchema);
@@ -75,6 +107,8 @@ export class GuardStore {
         fingerprints: uniq([...(earlier?.fingerprints ?? []), ...fingerprints]),
         ids: uniq([...(earlier?.ids ?? []), ...ids]),
         at,
+        harm: harm && mergeWith({ ...earlier?.harm }, harm, (a = 0, b: number) => Math.max(a as number, b)),
+        by: [...(earlier?.by ?? []), ...(by === undefined ? [] : [{ name: by, fingerprints }])],
       };
       // Numbered by time, so that a pass which consumes an earlier approval cannot delete this one.
       const options = {

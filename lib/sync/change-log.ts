@@ -49,6 +49,7 @@ export function historyEntry(
     machine: machineKeyOf(plan),
     event: recordOf(plan)?.event,
     revision: ruleRevision,
+    approvedBy: decision.approvedBy,
     drift: isDrift(plan) || undefined,
     changes,
   };

@@ -7,13 +7,14 @@ import type { PlanContext } from '../plan/context.ts';
 import { revise, type NodePlan } from '../plan/diff/node.ts';
 import { needsWrite } from '../plan/diff/patch.ts';
 import { withoutPointer } from '../plan/disruption/drain.ts';
-import type { Proposal } from '../plan/guard/limits.ts';
+import type { Admitted } from '../plan/guard/state.ts';
 import type { ExecutionResult, Outcome } from '../plan/report/outcome.ts';
 import type { ClusterPlan } from '../plan/snapshot.ts';
 import type { KubeletConfig } from '../rules/kubelet.ts';
 import type { Clock } from '../util/clock.ts';
 import { SECOND } from '../util/duration.ts';
 import { evictPods } from './evict.ts';
+import { writeGainsFirst } from './handovers.ts';
 import { writeAll } from './write-all.ts';
 import type { Writer } from './write-node.ts';
 
@@ -21,7 +22,7 @@ import type { Writer } from './write-node.ts';
 export interface Execution {
   clock: Clock;
   /** Called before any write, so that a crash can only make the guard stricter. */
-  recordDisruptions: (admitted: Proposal[]) => unknown;
+  recordDisruptions: (admitted: Admitted[]) => unknown;
   onOutcome: (outcome: Outcome, total: number) => void;
   /** Asked before each write and each drain. What is in flight is finished. */
   shouldStop?: () => boolean;
@@ -72,7 +73,8 @@ export async function execute(
 
   try {
     if (!context.readOnly) await execution.recordDisruptions(plan.guard.admitted);
-    const ready = await publishConfigMaps(plan, due, api);
+    const published = await publishConfigMaps(plan, due, api);
+    const ready = await writeGainsFirst(published, plan.guard.handovers, outcomes, writer);
     const [draining, others] = partition(ready, ({ node }) => drained.has(node.name));
     // Side by side, so that neither a slow eviction nor a long relabel delays the other.
     const ends = await Promise.allSettled([

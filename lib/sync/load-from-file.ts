@@ -7,6 +7,7 @@ import { controlSchema } from '../model/stored/items.ts';
 import { CLI_OWNER } from '../model/stored/ownership.ts';
 import { placeRecords } from '../placement/placement.ts';
 import type { PlanContext } from '../plan/context.ts';
+import { NO_MEMORY, type GuardState } from '../plan/guard/state.ts';
 import type { Snapshot } from '../plan/snapshot.ts';
 import type { Clock } from '../util/clock.ts';
 
@@ -30,9 +31,10 @@ export async function loadFromFile(
     owner: CLI_OWNER,
     readOnly: cluster.mode === 'observe',
     ignoresUnmanagedNodes: true,
+    alwaysReadsPods: true,
     now: clock.now(),
   };
-  const guard = { recent: [], importing: new Set<string>(), isApproved: () => approve };
+  const guard: GuardState = { ...NO_MEMORY, approval: approve ? 'all' : undefined };
   return { context, records, nodes, guard, rollout: controlSchema.parse({}).rollout };
 }
 

@@ -1,10 +1,13 @@
+import pMap from 'p-map';
 import type { Deployment } from '../aws/deployment.ts';
+import { holdsOf, openRollback, pastRevisions } from '../fleet/rollback.ts';
 import { revisionOf } from '../fleet/waves.ts';
 import { clusterSettings, namesOf } from '../model/api/config.ts';
 import type { ClusterEntry, FleetState } from '../model/stored/items.ts';
 import { placeRecords, poolsOf } from '../placement/placement.ts';
 import type { PlanContext } from '../plan/context.ts';
 import { importingMachines, mayBeImporting } from '../plan/guard/imports.ts';
+import type { GuardState } from '../plan/guard/state.ts';
 import { syncedAmong, type NodeIndex } from '../plan/match/node-index.ts';
 import type { Snapshot } from '../plan/snapshot.ts';
 import { Rulebook } from '../rules/intent.ts';
@@ -35,10 +38,6 @@ export async function readCluster(
 export const isReadOnly = ({ fleet, control, rulebook }: StoredCluster): boolean =>
   fleet.paused || control.paused || rulebook.cluster.mode === 'observe';
 
-/** While a hold stands, its window stands still, so that waiting does not lift it. */
-export const windowStart = ({ status, rulebook }: StoredCluster, now: number): number =>
-  (status.hold?.since ?? now) - milliseconds(rulebook.cluster.guard.window);
-
 /** The machines and nodes to plan: all of a cluster's, or with `partial`, those of a few events. */
 export interface Subjects extends Pick<Snapshot, 'nodes' | 'partial'> {
   copies: ClusterCopies;
@@ -47,22 +46,20 @@ export interface Subjects extends Pick<Snapshot, 'nodes' | 'partial'> {
   index: NodeIndex;
 }
 
-/** Adds what the table remembers: placements, the guard's window, approvals and open imports. */
+/** Adds what the table remembers: placements, and the guard's state. */
 export async function loadFromTable(
   deployment: Deployment,
   cluster: StoredCluster,
-  { copies, readAt, index, nodes, partial }: Subjects,
+  subjects: Subjects,
 ): Promise<Snapshot> {
-  const { guard, imports, placements, settings, clock } = deployment;
-  const { name, names, status, control, rulebook, ruleRevision } = cluster;
-  const [recent, approval, openImports, decisions] = await Promise.all([
-    guard.disruptions(names, windowStart(cluster, clock.now())),
-    guard.approval(name),
-    [...copies.values()].some((copy) => mayBeImporting(copy, readAt)) ? imports.openAt(readAt) : undefined,
+  const { placements, settings, clock } = deployment;
+  const { name, status, control, rulebook, ruleRevision } = cluster;
+  const { copies, index, nodes, partial } = subjects;
+  const [guard, decisions] = await Promise.all([
+    readGuardState(deployment, cluster, subjects),
     poolsOf(rulebook.config, rulebook.cluster).length > 0 ? placements.domains(name) : undefined,
   ]);
   const records = recordsAmong(copies);
-  const approved = new Set(approval?.value.fingerprints);
   const context: PlanContext = {
     rulebook,
     cluster: rulebook.cluster,
@@ -73,6 +70,8 @@ export async function loadFromTable(
     readOnly: isReadOnly(cluster),
     takeOver: control.takeOverRequest > status.answered,
     covers: () => true,
+    // So that `status` tells of missing permissions before a change needs them.
+    alwaysReadsPods: !partial && status.podAccess !== true,
     wasSynced: syncedAmong(index, status.sweptAt),
     now: clock.now(),
   };
@@ -81,16 +80,38 @@ export async function loadFromTable(
     records,
     nodes,
     partial,
-    guard: {
-      recent,
-      importing: openImports
-        ? importingMachines(copies, openImports, readAt, status.deferredSince)
-        : new Set(),
-      heldAtSize: status.hold?.clusterSize,
-      isApproved: (fingerprint) => approved.has(fingerprint),
-      approvedIds: new Set(approval?.value.ids),
-      approvedAt: approval?.seq,
-    },
+    guard,
     rollout: { ...control.rollout, failedCanaries: status.failedCanaries },
+  };
+}
+
+async function readGuardState(
+  { guard, imports, rules, clock }: Deployment,
+  { name, names, status, fleet, rulebook, ruleRevision }: StoredCluster,
+  { copies, readAt, partial }: Subjects,
+): Promise<GuardState> {
+  const now = clock.now();
+  const rulesAt = async (revision: number): Promise<Rulebook> =>
+    new Rulebook(await rules.config(revision), name, rulebook.cluster);
+  // The fast path leaves every change of a standing hold to a full pass, so it needs neither them nor their windows.
+  const oldest = Math.min(now, ...(partial ? [] : holdsOf(status)).map(({ since }) => since));
+  const previous = partial ? undefined : pastRevisions(status, ruleRevision, now).at(-1);
+  const rollback = openRollback(fleet, status, now);
+  const [recent, held, approval, openImports, previousRules, from] = await Promise.all([
+    guard.disruptions(names, oldest - milliseconds(rulebook.cluster.guard.window)),
+    partial ? undefined : guard.held(name, status),
+    guard.approval(name),
+    [...copies.values()].some((copy) => mayBeImporting(copy, readAt)) ? imports.openAt(readAt) : undefined,
+    // Old rules only explain a change. That they cannot be read may be the very reason for the new ones.
+    previous && rulesAt(previous.revision).catch(() => undefined),
+    pMap(rollback?.from ?? [], (revision) => rulesAt(revision).catch(() => undefined)),
+  ]);
+  return {
+    recent,
+    holds: held?.holds ?? [],
+    approval,
+    importing: openImports ? importingMachines(copies, openImports, readAt, status.deferredSince) : new Set(),
+    previousRules,
+    rollback: rollback && { ...rollback, from: from.filter((one) => one !== undefined) },
   };
 }

@@ -1,16 +1,44 @@
 import pMap from 'p-map';
 import { KubeApi } from '../kubernetes/api.ts';
-import { asRefusal } from '../kubernetes/errors.ts';
+import { ClusterError, asRefusal } from '../kubernetes/errors.ts';
 import { podsOn } from '../kubernetes/pods.ts';
+import { readWorkloads, withSiblings } from '../kubernetes/workloads.ts';
 import type { Pod } from '../model/k8s/pod.ts';
+import { workloadId } from '../model/k8s/workloads.ts';
 import type { PodsByNode } from '../plan/disruption/drain.ts';
+import { podsToRead } from '../plan/guard/pod-scope.ts';
+import type { PodView } from '../plan/guard/state.ts';
+import { ImpactModel } from '../plan/impact/impact.ts';
+import type { Draft } from '../plan/snapshot.ts';
 import type { Clock } from '../util/clock.ts';
 import { SECOND } from '../util/duration.ts';
+import { groupBy } from '../util/lists.ts';
+
+/** Reads what the guard needs to judge a draft by its pods. A failure is returned, since the guard has a rule for it. */
+export async function readImpactModel(draft: Draft, api: KubeApi | undefined): Promise<PodView> {
+  const { context, nodes } = draft.snapshot;
+  if (!context.cluster.guard.impact) return { why: 'off', message: 'guard.impact is false' };
+  const request = api && podsToRead(draft);
+  if (!request)
+    return { why: 'not-read', message: api ? undefined : 'no kubeconfig context reaches the cluster' };
+  try {
+    const found = await readWorkloads(api, request.scope);
+    // A workload with one pod among these can lose pods on only one node.
+    const several = [
+      ...groupBy(request.needsSiblings ? found.pods : [], ({ workload }) => workloadId(workload)).values(),
+    ];
+    const refs = several.flatMap(([, second]) => second?.workload ?? []);
+    return { model: new ImpactModel(nodes, refs.length > 0 ? await withSiblings(api, found, refs) : found) };
+  } catch (thrown) {
+    if (!(thrown instanceof ClusterError)) throw thrown;
+    return { why: thrown.fault === 'forbidden' ? 'forbidden' : 'unavailable', message: thrown.message };
+  }
+}
 
 /** Nodes that a slow or rate-limited cluster leaves no time for go with the next pass. */
 const TIME_TO_INSPECT = 10 * SECOND;
 
-/** Without a clock this is a preview, which takes its time and goes on where pods cannot be read. */
+/** Reads the pods of drains. Without a clock this is a preview, which takes its time and goes on where it may not read. */
 export async function readPodsOn(
   nodes: string[],
   api: KubeApi | undefined,

@@ -7,7 +7,7 @@ import { NOT_EXECUTED } from '../plan/report/outcome.ts';
 import { summarize, type Summary } from '../plan/report/summary.ts';
 import type { ClusterPlan, Snapshot } from '../plan/snapshot.ts';
 import { execute, type Execution } from './execute.ts';
-import { readPodsOn } from './read-pods.ts';
+import { readImpactModel, readPodsOn } from './read-pods.ts';
 
 /** Where a cluster's snapshot comes from: a deployment's table, or an inventory file. */
 export interface Loader {
@@ -28,6 +28,7 @@ export async function sync({ load, api }: Loader, execution?: Execution): Promis
 async function makePlan(snapshot: Snapshot, api?: KubeApi, execution?: Execution): Promise<ClusterPlan> {
   const { partial } = snapshot;
   const draft = partial ? draftKnownNodes(snapshot, partial) : draftCluster(snapshot);
-  const plan = partial ? planKnownNodes(draft, partial) : planCluster(draft);
+  const pods = await readImpactModel(draft, api);
+  const plan = partial ? planKnownNodes(draft, partial, pods) : planCluster(draft, pods);
   return planDrains(plan, await readPodsOn(nodesToInspect(plan), api, execution?.clock));
 }

@@ -4,10 +4,13 @@ import { machineSchema } from '../../lib/model/api/machine.ts';
 import { nodeSchema } from '../../lib/model/k8s/node.ts';
 import { controlSchema } from '../../lib/model/stored/items.ts';
 import { nodesToInspect, planDrains } from '../../lib/plan/disruption/drain.ts';
+import { NO_MEMORY, heldNodes } from '../../lib/plan/guard/state.ts';
 import { draftCluster, planCluster } from '../../lib/plan/plan-cluster.ts';
 import { needsWrite, nodePatch } from '../../lib/plan/diff/patch.ts';
 
 export const NOW = Date.parse('2026-03-04T12:00:00Z');
+
+export const NO_PODS = { why: 'off' };
 
 export function record(machine, source = 'default') {
   const parsed = machineSchema.parse(machine);
@@ -56,7 +59,7 @@ export function snapshotOf(
     context,
     records: machines.map((machine) => (machine.key ? machine : record(machine))),
     nodes: nodes.map((node) => nodeSchema.parse(node)),
-    guard: { recent: [], importing: new Set(), isApproved: () => false, ...guard },
+    guard: { ...NO_MEMORY, ...guard },
     rollout: { ...controlSchema.parse({}).rollout, ...control },
     assignments: assignment && new Map(nodes.map(({ metadata }) => [metadata.uid, assignment])),
   };
@@ -66,7 +69,7 @@ export function snapshotOf(
 export function pass(nodes, machines, config, options?) {
   const snapshot = snapshotOf(nodes, machines, config, options);
   const { context } = snapshot;
-  const draft = planCluster(draftCluster(snapshot));
+  const draft = planCluster(draftCluster(snapshot), options?.pods ?? NO_PODS);
   const plan = planDrains(draft, new Map(nodesToInspect(draft).map((name) => [name, []])));
   const due = plan.nodes.filter((one) => needsWrite(one, context));
   const byName = new Map(nodes.map((node) => [node.metadata.name, node]));
@@ -75,5 +78,5 @@ export function pass(nodes, machines, config, options?) {
     mergePatch(node, nodePatch(one, context));
     node.metadata.resourceVersion = String(Number(one.node.resourceVersion) + 1);
   }
-  return { ...plan, written: due.map(({ node }) => node.name) };
+  return { ...plan, held: [...heldNodes(plan.guard)], written: due.map(({ node }) => node.name) };
 }

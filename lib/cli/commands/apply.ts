@@ -12,7 +12,7 @@ import { note, progress } from '../output/terminal.ts';
 type Options = option.Options & { approve?: boolean; wait?: boolean; retry?: boolean };
 
 async function apply(options: Options): Promise<void> {
-  const { wait = false, retry, output } = options;
+  const { wait = false, retry, output, verbose } = options;
   const { targets, listing } = await targetsOfFile(options);
   const signal = stopOnSignal();
   const results = await forEachCluster(targets, async ({ name, open }) => {
@@ -29,7 +29,7 @@ async function apply(options: Options): Promise<void> {
   const isUnfinished = (cluster: ClusterDiff): boolean =>
     cluster.mode === 'enforce' && (cluster.counts.outOfSync > 0 || (wait && isRolling(cluster)));
   const verb = diffs.length > 0 && diffs.every(({ mode }) => mode === 'observe') ? 'would change' : 'changed';
-  report(results, { output, verb, rejected: listing.rejected, isUnfinished });
+  report(results, { output, verbose, verb, rejected: listing.rejected, isUnfinished });
   if (diffs.some(({ hold, mode }) => hold && mode === 'enforce'))
     note('If the held change is intended, run this again with --approve.');
   if (!wait && diffs.some(isRolling))
@@ -49,6 +49,7 @@ export const command = new Command('apply')
   .option('--approve', 'carry out changes that the guard would hold')
   .option('--wait', 'stay until every node has soaked its kubelet configuration')
   .option('--retry', 'try a failed kubelet configuration again')
+  .addOption(option.verbose())
   .addOption(option.output())
   .addHelpText(
     'after',

@@ -1,13 +1,24 @@
 import { Command } from 'commander';
 import { createInterface } from 'node:readline/promises';
-import { awaitPasses, chooseClusters, requestPasses } from '../../operations/control.ts';
+import { holdsOf } from '../../fleet/rollback.ts';
+import type { ClusterEntry } from '../../model/stored/items.ts';
+import { approve, heldAgain, prepareReleases, type Part, type Release } from '../../operations/approve.ts';
+import { awaitPasses, chooseClusters } from '../../operations/control.ts';
 import { MINUTE } from '../../util/duration.ts';
 import { InputError } from '../../util/problem.ts';
-import { didYouMean, plural, printable, quote } from '../../util/text.ts';
+import { didYouMean, plural, printable, quote, someOf } from '../../util/text.ts';
+import { actorOf } from '../actor.ts';
 import { findDeployment } from '../deployment.ts';
+import { EXIT } from '../exit.ts';
 import * as option from '../options.ts';
 import { holdLines } from '../output/status.ts';
 import { note, print, printJson } from '../output/terminal.ts';
+
+interface Options extends option.Options, Pick<Part, 'selector' | 'revision'> {
+  node?: string[];
+  key?: string[];
+  rule?: string[];
+}
 
 async function confirmed(): Promise<boolean> {
   const terminal = createInterface({ input: process.stdin, output: process.stderr });
@@ -16,61 +27,98 @@ async function confirmed(): Promise<boolean> {
   return /^y(es)?$/i.test(answer.trim());
 }
 
-async function approve(which: string | undefined, options: option.Options): Promise<void> {
-  const deployment = await findDeployment(options);
-  const clusters = await chooseClusters(deployment, options.cluster);
-  const holds = clusters.flatMap(({ name, status: { hold } }) =>
-    hold && [undefined, hold.id, name].includes(which) ? [{ cluster: name, ...hold }] : [],
+function chooseHolds(
+  clusters: ClusterEntry[],
+  which: string | undefined,
+): { entry: ClusterEntry; id: string }[] {
+  const all = clusters.flatMap((entry) => holdsOf(entry.status).map(({ id }) => ({ entry, id })));
+  const chosen = all.filter(({ entry, id }) => [undefined, id, entry.name].includes(which));
+  const names = clusters.map(({ name }) => name);
+  if (chosen.length > 0 || which === undefined || names.includes(which)) return chosen;
+  throw new InputError(
+    `no cluster or held change is called ${quote(which)}${didYouMean(which, names)}\n` +
+      'If that was an id, it has changed or cleared; look at `nodesync status` again.',
   );
-  if (holds.length === 0 && which !== undefined && !clusters.some(({ name }) => name === which)) {
-    throw new InputError(
-      `no cluster or held change is called ${quote(which)}${didYouMean(
-        which,
-        clusters.map(({ name }) => name),
-      )}\nIf that was an id, it has changed or cleared; look at \`nodesync status\` again.`,
-    );
-  }
-  const show = options.output === 'json' ? note : print;
-  for (const hold of holds) {
-    show(
-      [
-        printable(
-          `${hold.cluster}: a change to ${plural(hold.nodes, 'node')} is held (${hold.id}): ${hold.cause}`,
-        ),
-        ...holdLines(hold),
-      ].join('\n'),
-    );
-  }
-  const isById = holds.some(({ id }) => id === which);
-  if (holds.length > 0 && !isById && process.stdin.isTTY && !(await confirmed()))
+}
+
+function releaseLines({ cluster, hold, nodes, left }: Release): string[] {
+  return [
+    printable(`${cluster}: a change to ${plural(hold.nodes, 'node')} is held (${hold.id}): ${hold.cause}`),
+    ...holdLines(hold),
+    ...(left > 0
+      ? [
+          printable(
+            `  This releases a part, on ${someOf(nodes)}. ${plural(left, 'change stays', 'changes stay')} held.`,
+          ),
+        ]
+      : []),
+  ];
+}
+
+async function run(which: string | undefined, options: Options): Promise<void> {
+  // An unset shell variable must not turn into "approve everything".
+  if (which?.trim() === '')
+    throw new InputError('the id is empty; `nodesync status` shows the id of each hold');
+  const part = {
+    nodes: options.node,
+    selector: options.selector,
+    keys: options.key,
+    rules: options.rule,
+    revision: options.revision,
+  };
+  const deployment = await findDeployment(options);
+  const chosen = chooseHolds(await chooseClusters(deployment, options.cluster), which);
+  const releases = await prepareReleases(deployment, chosen, part);
+  for (const release of releases)
+    (options.output === 'json' ? note : print)(releaseLines(release).join('\n'));
+  const isById = chosen.some(({ id }) => id === which);
+  if (releases.length > 0 && !isById && process.stdin.isTTY && !(await confirmed()))
     return note('Nothing was approved.');
 
-  for (const { cluster, id } of holds) {
-    const { hold } = await deployment.clusters.report(cluster);
-    if (hold?.id !== id)
-      throw new InputError(
-        `the held change in ${cluster} has just changed; look at \`nodesync status\` again`,
-      );
-    await deployment.guard.approve(cluster, hold);
-  }
-  const requests = await requestPasses(
-    deployment,
-    holds.map(({ cluster }) => cluster),
+  const by = releases.length > 0 ? await actorOf(deployment) : '';
+  await awaitPasses(deployment, await approve(deployment, releases, by), { timeout: MINUTE });
+  const approved = releases.map(({ cluster, hold, nodes, left }) => ({
+    cluster,
+    id: hold.id,
+    nodes: nodes.length,
+    left,
+    by,
+  }));
+  if (options.output === 'json') printJson({ approved });
+  else print(releases.length > 0 ? 'Approved.' : 'Nothing is held.');
+
+  const again = await heldAgain(deployment, releases);
+  if (again.length === 0) return;
+  note(
+    `error: some of it would now do more harm than was shown, and is held again as ${someOf(again)}; see \`nodesync status\``,
   );
-  await awaitPasses(deployment, requests, { timeout: MINUTE });
-  if (options.output === 'json')
-    printJson({ approved: holds.map(({ cluster, id, nodes }) => ({ cluster, id, nodes })) });
-  else print(holds.length > 0 ? 'Approved.' : 'Nothing is held.');
+  process.exitCode = EXIT.unfinished;
 }
 
 export const command = new Command('approve')
   .summary('release a change that the guard holds')
   .description(
-    'Releases exactly the held change that was shown. With its id, it refuses if that change is no longer the same.',
+    'Releases exactly the held change that was shown, or a part of it. With its id, it refuses if that change is no longer the same.',
   )
   .argument('[id]', 'the id from `nodesync status`, or a cluster (default: every held change)')
+  .option('--node <names>', 'only on these nodes', option.list)
+  .option('--selector <selector>', 'only on nodes with these labels, such as rack=r7')
+  .option(
+    '--key <keys>',
+    'only changes to these labels, annotations or taints, or to the cordon',
+    option.list,
+  )
+  .option('--rule <names>', 'only what these rules ask for', option.list)
+  .option('--revision <n>', 'only what this rule revision caused', option.wholeNumber)
   .addOption(option.onlyCluster())
   .addOption(option.stack())
   .addOption(option.output())
-  .addHelpText('after', option.examples('approve 3fa91c07', 'approve edge-fra'))
-  .action(approve);
+  .addHelpText(
+    'after',
+    option.examples(
+      'approve 3fa91c07',
+      'approve 3fa91c07 --selector example.com/rack=r7',
+      'approve edge-fra --rule location',
+    ),
+  )
+  .action(run);

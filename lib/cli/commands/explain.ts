@@ -18,7 +18,7 @@ import { didYouMean, printable, quote } from '../../util/text.ts';
 import { forEachCluster, targetsOfDeployment, targetsOfFile } from '../clusters.ts';
 import { EXIT } from '../exit.ts';
 import * as option from '../options.ts';
-import { problemText } from '../output/diff-text.ts';
+import { problemText } from '../output/change-lines.ts';
 import { paint, printJson, printLines, table } from '../output/terminal.ts';
 
 interface Value {

@@ -8,7 +8,7 @@ import { isoTime } from '../../util/duration.ts';
 import { printable } from '../../util/text.ts';
 import { findDeployment } from '../deployment.ts';
 import * as option from '../options.ts';
-import { changeText } from '../output/diff-text.ts';
+import { changeText } from '../output/change-lines.ts';
 import type { ChangeLine } from '../output/diff.ts';
 import { paint, print, printJson } from '../output/terminal.ts';
 
@@ -47,8 +47,14 @@ async function history(
         `No change to ${node} is on record. History goes by the node's name, and is kept for 90 days.`,
       ),
     );
-  for (const { time, cluster, event, revision = 0, drift, changes } of entries) {
-    const cause = [cluster, `rule revision ${revision}`, event && `event ${event}`, drift && 'drift repaired']
+  for (const { time, cluster, event, revision = 0, drift, approvedBy, changes } of entries) {
+    const cause = [
+      cluster,
+      `rule revision ${revision}`,
+      event && `event ${event}`,
+      drift && 'drift repaired',
+      approvedBy && `approved by ${approvedBy}`,
+    ]
       .filter(Boolean)
       .join(', ');
     print(

@@ -25,6 +25,7 @@ export const command = new Command('plan')
   .addOption(option.prune())
   .addOption(option.takeOver())
   .addOption(option.stack())
+  .addOption(option.verbose())
   .addOption(option.output('markdown'))
   .addHelpText(
     'after',
@@ -40,6 +41,7 @@ export const command = new Command('plan')
     const results = await forEachCluster(targets, async ({ open }) => planFor(await open()));
     report(results, {
       output: options.output,
+      verbose: options.verbose,
       verb: 'to change',
       ...('listing' in rest ? { rejected: rest.listing.rejected } : rest),
       isUnfinished: hasDifferences,

@@ -40,7 +40,12 @@ async function run(node: string | undefined, options: option.Options & { keep?: 
   });
   const result = await describeApplied(released, api);
   const isUnfinished = (): boolean => result.counts.outOfSync > 0 || result.rolloutBlocked !== undefined;
-  report([{ name, result }], { output: options.output, verb: 'released', isUnfinished });
+  report([{ name, result }], {
+    output: options.output,
+    verbose: options.verbose,
+    verb: 'released',
+    isUnfinished,
+  });
 }
 
 export const command = new Command('release')
@@ -54,6 +59,7 @@ export const command = new Command('release')
   .addOption(option.kubeconfig())
   .addOption(option.config())
   .addOption(option.takeOver())
+  .addOption(option.verbose())
   .addOption(option.output())
   .addHelpText(
     'after',

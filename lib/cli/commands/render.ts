@@ -7,7 +7,7 @@ import { printable } from '../../util/text.ts';
 import { EXIT } from '../exit.ts';
 import { readConfig, readListing } from '../inputs.ts';
 import * as option from '../options.ts';
-import { problemText } from '../output/diff-text.ts';
+import { problemText } from '../output/change-lines.ts';
 import { paint, printJson, printLines } from '../output/terminal.ts';
 import { renderListing, type Rendered } from '../rendering.ts';
 

@@ -11,7 +11,7 @@ import { didYouMean, plural, quote, someOf } from '../../util/text.ts';
 import { EXIT } from '../exit.ts';
 import { readListing } from '../inputs.ts';
 import * as option from '../options.ts';
-import { problemText } from '../output/diff-text.ts';
+import { problemText } from '../output/change-lines.ts';
 import { print, printJson, printLines } from '../output/terminal.ts';
 import { renderListing, type Rendered } from '../rendering.ts';
 

@@ -1,51 +1,16 @@
-import type { Action } from '../../plan/diff/changes.ts';
 import { countBy } from '../../util/lists.ts';
-import type { Problem } from '../../util/problem.ts';
-import { plural, printable, quote, someOf } from '../../util/text.ts';
+import { plural, printable, someOf } from '../../util/text.ts';
+import { nodeLines } from './change-lines.ts';
+import { isLong, summaryLines } from './diff-summary.ts';
 import type { ChangeLine, ClusterDiff, NodeDiff } from './diff.ts';
-import { paint, type Colour } from './terminal.ts';
-
-export type Paint = typeof paint;
-
-const STYLES: Record<Action, [sign: string, Colour]> = {
-  add: ['+', 'green'],
-  change: ['~', 'yellow'],
-  remove: ['-', 'red'],
-  adopt: ['=', 'cyan'],
-  overwrite: ['!', 'magenta'],
-  forget: ['.', 'dim'],
-};
-
-export function changeText(
-  { action, kind, key, before, after, reason, withheld }: ChangeLine,
-  colour: Paint = paint,
-): string {
-  const [sign, tint] = STYLES[action];
-  const values = [...new Set([before, after])].filter((value) => value !== undefined);
-  const isBare = kind === 'cordon' || values.every((value) => value === '');
-  const shown = isBare ? '' : ` = ${values.map(kind === 'kubelet' ? printable : quote).join(' -> ')}`;
-  const what = `${sign} ${action.padEnd(9)} ${printable(`${kind} ${key}`.trim())}${shown}`;
-  return `${colour(tint, what)}${withheld ? colour('bold', ` [${withheld}]`) : ''}  ${colour('dim', `# ${printable(reason)}`)}`;
-}
-
-export const problemText = ({ severity, message }: Problem, colour: Paint = paint): string =>
-  `${colour(severity === 'error' ? 'red' : 'yellow', `${severity}:`)} ${printable(message)}`;
-
-export function nodeLines({ changes, kubelet, problems }: NodeDiff, colour: Paint = paint): string[] {
-  const revisions =
-    kubelet && `kubelet ${kubelet.from ?? 'original'} -> ${kubelet.to ?? 'original'}: ${kubelet.phase}`;
-  return [
-    ...[...changes, ...(kubelet?.changes ?? [])].map((change) => changeText(change, colour)),
-    ...(revisions ? [colour('dim', `  ${revisions}`)] : []),
-    ...problems.map((problem) => problemText(problem, colour)),
-  ];
-}
+import { impactLines } from './impact.ts';
+import { paint } from './terminal.ts';
 
 export function clusterNotes({
   live,
   mode,
   awaited,
-  hold,
+  holds,
   rolloutBlocked,
   drains,
   cutShort,
@@ -69,7 +34,7 @@ export function clusterNotes({
         ]
       : []),
     ...(rolloutBlocked ? [`Kubelet rollout: ${rolloutBlocked}`] : []),
-    ...(hold ? [`A change to ${plural(hold.nodes, 'node')} is held: ${hold.cause}.`] : []),
+    ...holds.map(({ nodes, cause }) => `A change to ${plural(nodes, 'node')} is held: ${cause}.`),
   ].map(printable);
 }
 
@@ -101,14 +66,28 @@ export function totalsText(clusters: ClusterDiff[], verb: string): string {
   )} ${verb}${actions.length > 0 ? ` (${actions.join(', ')})` : ''}${others.join('')}.`;
 }
 
-export function diffText(clusters: ClusterDiff[], verb: string): string[] {
+/** That pods could not be read is worth saying only where something changes. */
+export const impactNotes = ({ impact, nodes }: ClusterDiff, isVerbose: boolean): string[] =>
+  impact.known || nodes.some(({ changes }) => changes.length > 0) ? impactLines(impact, isVerbose) : [];
+
+export function diffText(clusters: ClusterDiff[], verb: string, isVerbose: boolean): string[] {
   const sections = clusters.flatMap((cluster) => {
-    const nodes = cluster.nodes.flatMap((node) => [
-      `  ${paint('bold', printable(node.name))}`,
-      ...nodeLines(node).map((line) => `    ${line}`),
-    ]);
-    const body = [...nodes, ...clusterNotes(cluster).map((line) => `  ${line}`)];
-    return body.length > 0 ? [paint('bold', `cluster ${printable(cluster.name)}`), ...body, ''] : [];
+    const byNode = (): string[] =>
+      cluster.nodes.flatMap((node) => [
+        paint('bold', printable(node.name)),
+        ...nodeLines(node).map((line) => `  ${line}`),
+      ]);
+    const impact = impactNotes(cluster, isVerbose);
+    const body = [
+      ...(isLong(cluster) && !isVerbose ? summaryLines(cluster, paint) : byNode()),
+      ...(cluster.impact.known && impact.length > 0
+        ? [paint('bold', 'Pods'), ...impact.map((line) => `  ${line}`)]
+        : impact),
+      ...clusterNotes(cluster),
+    ];
+    return body.length > 0
+      ? [paint('bold', `cluster ${printable(cluster.name)}`), ...body.map((line) => `  ${line}`), '']
+      : [];
   });
   return [...sections, totalsText(clusters, verb)];
 }

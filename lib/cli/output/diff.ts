@@ -1,5 +1,6 @@
 // The result of `plan`, `apply` and `release`, in the shape that `-o json` prints.
 import { uniq } from 'es-toolkit';
+import type { ImpactReport } from '../../model/api/impact.ts';
 import type { KubeletFields } from '../../model/stored/kubelet-annotations.ts';
 import { keyOf, kindOf, type Kind } from '../../model/stored/ownership.ts';
 import type { Counts, Hold, KubeletPhase } from '../../model/stored/status.ts';
@@ -8,7 +9,7 @@ import { placeOf } from '../../placement/placement.ts';
 import type { Action, Change } from '../../plan/diff/changes.ts';
 import { machineKeyOf } from '../../plan/diff/node.ts';
 import { concernsOf } from '../../plan/report/attention.ts';
-import { describeHeld } from '../../plan/report/describe.ts';
+import { impactOfPlan, summarizeHold, withDrains } from '../../plan/report/holds.ts';
 import type { Outcome } from '../../plan/report/outcome.ts';
 import type { NodeSummary, Summary } from '../../plan/report/summary.ts';
 import type { ClusterPlan } from '../../plan/snapshot.ts';
@@ -36,6 +37,8 @@ export interface NodeDiff {
   problems: Problem[];
 }
 
+type HoldDiff = Pick<Hold, 'nodes' | 'cause' | 'changes'>;
+
 export interface ClusterDiff {
   name: string;
   /** False when the nodes are inferred from the rules in force. */
@@ -44,7 +47,11 @@ export interface ClusterDiff {
   counts: Counts;
   nodes: NodeDiff[];
   awaited: string[];
-  hold?: Pick<Hold, 'nodes' | 'cause' | 'changes'>;
+  /** The first of `holds`. */
+  hold?: HoldDiff;
+  holds: HoldDiff[];
+  /** Of the whole change, held or not. */
+  impact: ImpactReport;
   rolloutBlocked?: string;
   /** The kubelet revisions that are published as ConfigMaps. */
   configMaps: string[];
@@ -91,7 +98,9 @@ export function diffOf(
   const invalid = invalidAwaited(plan);
   nodes.push(...invalid);
   const counts = { ...summary.counts, invalid: summary.counts.invalid + invalid.length };
-  const { held, cause = '' } = plan.guard;
+  const holds = plan.guard.holds
+    .map(summarizeHold)
+    .map(({ nodes, cause, changes }) => ({ nodes, cause, changes }));
   return {
     name: cluster.name,
     live: !plan.snapshot.isInferred,
@@ -99,7 +108,9 @@ export function diffOf(
     counts,
     nodes,
     awaited: plan.awaited.map(({ machine }) => machine.name),
-    hold: held.length > 0 ? { nodes: held.length, cause, changes: describeHeld(held) } : undefined,
+    hold: holds[0],
+    holds,
+    impact: summary.impact ?? withDrains(impactOfPlan(plan), plan),
     rolloutBlocked: summary.gaveUp ?? (readOnly ? undefined : plan.rollout.blocked),
     configMaps: plan.configMaps.map(({ revision }) => revision),
     drains: plan.drains.map(({ node, pods }) => ({

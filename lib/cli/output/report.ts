@@ -9,6 +9,7 @@ import { printJson, printLines } from './terminal.ts';
 
 export interface Ending {
   output: Options['output'];
+  verbose?: boolean;
   /** What the last line says of the nodes, such as `to change`. */
   verb: string;
   rejected?: Rejection[];
@@ -24,7 +25,7 @@ const hasFailure = ({ counts, nodes }: ClusterDiff): boolean =>
 /** Prints the result, and sets the exit status from it. */
 export function report(
   results: PerCluster<ClusterDiff>[],
-  { output, verb, rejected = [], unpreviewed = [], isUnfinished }: Ending,
+  { output, verbose = false, verb, rejected = [], unpreviewed = [], isUnfinished }: Ending,
 ): void {
   const clusters = results.flatMap((one) => ('result' in one ? [one.result] : []));
   const errors = results.flatMap((one) =>
@@ -39,10 +40,11 @@ export function report(
         clusters,
         [...errors, ...rejected.slice(0, 20)].map(({ message }) => message),
         unpreviewed,
+        verbose,
       ),
     );
   else if (clusters.length > 0 || errors.length === 0)
-    printLines([...diffText(clusters, verb), ...unpreviewed.map((text) => `warning: ${text}`)]);
+    printLines([...diffText(clusters, verb, verbose), ...unpreviewed.map((text) => `warning: ${text}`)]);
 
   const hasNoContext =
     results.length > 0 && results.every((one) => 'fault' in one && one.fault === 'unknown');

@@ -1,15 +1,17 @@
 import type { Deployment } from '../../aws/deployment.ts';
-import type { Attention, Hold } from '../../model/stored/status.ts';
+import type { Attention } from '../../model/stored/status.ts';
 import {
   fleetStatus,
   isPassFailing,
   type ClusterView,
   type FleetView,
+  type HoldView,
 } from '../../operations/fleet-status.ts';
 import { MINUTE, formatDuration } from '../../util/duration.ts';
 import { plural, printable } from '../../util/text.ts';
 import { EXIT } from '../exit.ts';
 import type { Options } from '../options.ts';
+import { impactLines } from './impact.ts';
 import { paint, printJson, printLines, table, type Colour } from './terminal.ts';
 
 const SHOWN_IN_OVERVIEW = 5;
@@ -133,12 +135,23 @@ export function attentionLines(attention: Attention[]): string[] {
   return rows.length > 0 ? table([['NODE', 'NEEDS ATTENTION', 'WHY'], ...rows]) : [];
 }
 
-export function holdLines(hold: Pick<Hold, 'changes'>): string[] {
-  return hold.changes.map(({ change, nodes }) => printable(`  ${plural(nodes, 'node')}: ${change}`));
+export function holdLines({ changes, impact }: HoldView): string[] {
+  return [
+    ...changes.map(({ change, nodes }) => printable(`${plural(nodes, 'node')}: ${change}`)),
+    ...(impact ? impactLines(impact) : []),
+  ].map((line) => `  ${line}`);
+}
+
+function holdsText(holds: HoldView[]): string[] {
+  return holds.flatMap((hold) => [
+    `${paint('yellow', 'Held')} (guard, ${ago(hold.since)}): ${printable(`${plural(hold.nodes, 'node')}: ${hold.cause}`)}`,
+    ...holdLines(hold),
+    `  If this is intended: nodesync approve ${hold.id}`,
+  ]);
 }
 
 function details(cluster: ClusterView, isAlone: boolean): string[] {
-  const { hold, conditions, kubelet, violations, pending, credentialsExpire } = cluster;
+  const { holds, conditions, kubelet, violations, pending, credentialsExpire } = cluster;
   const attention = isAlone
     ? cluster.attention
     : cluster.attention
@@ -146,11 +159,13 @@ function details(cluster: ClusterView, isAlone: boolean): string[] {
         .slice(0, SHOWN_IN_OVERVIEW);
   const unshown = cluster.attention.length + cluster.attentionOmitted - attention.length;
   const lines = [
-    ...conditions.map(
-      ({ type, reason, message, since }) =>
-        `${paint('yellow', type)} (${reason}, ${ago(since)}): ${printable(message)}`,
-    ),
-    ...(hold ? [...holdLines(hold), `  If this is intended: nodesync approve ${hold.id}`] : []),
+    ...conditions
+      .filter(({ type }) => type !== 'Held')
+      .map(
+        ({ type, reason, message, since }) =>
+          `${paint('yellow', type)} (${reason}, ${ago(since)}): ${printable(message)}`,
+      ),
+    ...holdsText(holds),
     ...(pending > 0 && cluster.reachable === false
       ? [`${plural(pending, 'stored event waits', 'stored events wait')} for it.`]
       : []),

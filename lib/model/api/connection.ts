@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { openObject } from '../stored/open-object.ts';
+import { openObject } from '../../util/open-object.ts';
 
 const tags = z.record(z.string(), z.string());
 

@@ -28,6 +28,8 @@ const guardSchema = z.strictObject({
   minNodes: z.int().nonnegative(),
   percent: z.number().min(0).max(100),
   window: positiveDuration,
+  /** Whether changes are judged by what they would do to the pods, as well as by node counts. */
+  impact: z.boolean(),
 });
 
 const rolloutSchema = z.strictObject({
@@ -78,7 +80,7 @@ export const DEFAULT_POLICY: Policy = {
   startupTaint: 'nodesync.io/unsynced',
   startupTimeout: '10m',
   sweepInterval: '5m',
-  guard: { minNodes: 3, percent: 20, window: '10m' },
+  guard: { minNodes: 3, percent: 20, window: '10m', impact: true },
   rollout: { maxUnavailable: '10%', soak: '30s', timeout: '10m', drainTimeout: '15m' },
   api: { concurrency: 32, timeout: '15s' },
 };

@@ -1,11 +1,36 @@
 // Which keys and values Kubernetes accepts, and whose they are.
-import { keyOf, kindOf, taintOf, type Kind, type SettingId } from '../stored/ownership.ts';
 import { globMatcher, quote } from '../../util/text.ts';
+import { keyOf, kindOf, taintOf, type Kind, type SettingId } from '../stored/ownership.ts';
 
 export const ROLE_PREFIX = 'node-role.kubernetes.io/';
 export const ZONE_LABEL = 'topology.kubernetes.io/zone';
 export const POOL_LABEL = 'nodesync.io/pool';
 export const FAILURE_DOMAIN_LABEL = 'nodesync.io/failure-domain';
+/** The labels by which nodesync, Karpenter and the cloud providers name a node's pool. */
+export const POOL_LABELS = [
+  POOL_LABEL,
+  'karpenter.sh/nodepool',
+  'eks.amazonaws.com/nodegroup',
+  'cloud.google.com/gke-nodepool',
+  'kubernetes.azure.com/agentpool',
+];
+
+/** Autoscalers put one of these on a node that they are about to delete. */
+export const DELETION_TAINTS = new Set([
+  'ToBeDeletedByClusterAutoscaler',
+  'karpenter.sh/disrupted',
+  'karpenter.sh/disruption',
+]);
+
+const EXCLUDE_FROM_LOAD_BALANCERS = 'node.kubernetes.io/exclude-from-external-load-balancers';
+export const NO_LOAD_BALANCER: SettingId = `label:${EXCLUDE_FROM_LOAD_BALANCERS}`;
+
+/** With the value `true`, these annotations keep an autoscaler from deleting a node. */
+export const AUTOSCALER_PROTECTIONS = [
+  'cluster-autoscaler.kubernetes.io/scale-down-disabled',
+  'karpenter.sh/do-not-disrupt',
+];
+
 export const CONTROL_PLANE_ROLES = ['control-plane', 'master'];
 
 const NAME = /^[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?$/;
@@ -66,11 +91,7 @@ const RESERVED = Object.entries({
 }).map(([owner, patterns]) => ({ owner, matches: globMatcher(patterns) }));
 
 /** Under a reserved prefix, but there for administrators to set. */
-const FOR_ADMINISTRATORS = new Set([
-  'node.kubernetes.io/exclude-from-external-load-balancers',
-  'cluster-autoscaler.kubernetes.io/scale-down-disabled',
-  'karpenter.sh/do-not-disrupt',
-]);
+const FOR_ADMINISTRATORS = new Set([EXCLUDE_FROM_LOAD_BALANCERS, ...AUTOSCALER_PROTECTIONS]);
 
 /** Who has the sole right to this key, if anyone does. */
 export function reservedFor(id: SettingId): string | undefined {

@@ -1,8 +1,8 @@
 // The values of table items. Fields may be added, and unknown ones are kept. Anything else needs a new format version.
 import * as z from 'zod';
+import { openObject } from '../../util/open-object.ts';
 import { connectionSchema } from '../api/connection.ts';
 import type { Machine } from '../api/machine.ts';
-import { openObject } from './open-object.ts';
 import type { ClusterStatus } from './status.ts';
 
 const optionalText = z.string().optional();
@@ -76,27 +76,6 @@ export const pendingChangeSchema = openObject({ sentAt: z.number(), event: optio
 /** By machine key: its node's name, and the pair's `fastPathKey`. */
 export const nodeIndexSchema = z.array(z.tuple([z.string(), z.tuple([z.string(), z.string()])]));
 
-const disruptionSchema = openObject({
-  node: z.string(),
-  /** The labels that it lost, each as `key` and as `key=value`. */
-  lost: z.array(z.string()),
-});
-
-export type Disruption = z.infer<typeof disruptionSchema>;
-export type Dated<T> = T & { at: number };
-export const disruptionsSchema = z.array(disruptionSchema);
-
-export const labelCountsSchema = z.array(z.tuple([z.string(), z.number()]));
-export type LabelCounts = z.infer<typeof labelCountsSchema>;
-
-export const approvalSchema = openObject({
-  fingerprints: z.array(z.string()),
-  ids: z.array(z.string()).default([]),
-  at: z.number(),
-});
-
-export type Approval = z.infer<typeof approvalSchema>;
-
 const rolloutControlSchema = openObject({
   paused: z.boolean().default(false),
   /** Counts retries. A pointer that failed under a lower count gets another try. */
@@ -153,6 +132,10 @@ export const fleetSchema = openObject({
   fallback: z.number().optional(),
   /** When the revision or the pins last changed. */
   movedAt: z.number().default(0),
+  /** The revisions that were replaced within a day, the latest last. */
+  left: z.array(openObject({ revision: z.number(), until: z.number() })).optional(),
+  /** Set when `push --revision` brought this revision back, with the revisions that it backs out of. */
+  rollback: openObject({ at: z.number(), from: z.array(z.number()) }).optional(),
   paused: z.boolean().default(false),
 });
 
@@ -217,6 +200,7 @@ const historyEntrySchema = openObject({
   event: optionalText,
   revision: z.number().optional(),
   drift: z.boolean().optional(),
+  approvedBy: optionalText,
   changes: z.array(
     openObject({
       id: z.string(),

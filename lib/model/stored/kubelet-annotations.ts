@@ -1,7 +1,7 @@
 // What nodesync and the agent tell each other through a Node.
 import * as z from 'zod';
 import { MINUTE } from '../../util/duration.ts';
-import { openObject } from './open-object.ts';
+import { openObject } from '../../util/open-object.ts';
 
 export const NAMESPACE = 'nodesync-system';
 export const POINTER_ANNOTATION = 'nodesync.io/kubelet-config';

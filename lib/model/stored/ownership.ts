@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { isRecord } from '../../util/hash.ts';
-import { openObject } from './open-object.ts';
+import { openObject } from '../../util/open-object.ts';
 
 export const OWNERSHIP_ANNOTATION = 'nodesync.io/owned';
 export const PAUSED_ANNOTATION = 'nodesync.io/paused';
@@ -47,6 +47,8 @@ export const ownershipSchema = openObject({
   found: bySetting<string>('string').optional(),
   /** Add-once taints that have had their turn, with the value that tells ours from a later one of somebody's. */
   once: bySetting<string>('string').optional(),
+  /** Labels that went ahead while another part of their edit was held. Taking them back needs no approval. */
+  provisional: z.array(z.string()).optional(),
   /** Our cordon is a drain's, and goes with the drain even if the machine has gone. */
   drain: z.boolean().optional(),
   /** A hash of what was wanted at the last write. A difference under the same hash is drift. */

@@ -1,6 +1,7 @@
 // What a pass leaves in the table for `status`, the sweep and the next pass.
 import * as z from 'zod';
-import { openEnum, openObject } from './open-object.ts';
+import { openEnum, openObject } from '../../util/open-object.ts';
+import { impactReportSchema } from '../api/impact.ts';
 
 export type ClusterFault =
   | 'unknown'
@@ -56,6 +57,12 @@ const holdSchema = openObject({
   cause: z.string(),
   /** The commonest changes, each with its number of nodes. */
   changes: z.array(openObject({ change: z.string(), nodes: z.number() })),
+  /** A hash of each key and rule that it holds. */
+  keys: z.array(z.string()).optional(),
+  /** The rule revisions that caused some of it. */
+  revisions: z.array(z.number()).optional(),
+  /** It would leave a workload with no node, so a change to any other node may clear it. */
+  strands: z.boolean().optional(),
 });
 
 export type Hold = z.infer<typeof holdSchema>;
@@ -83,6 +90,13 @@ export const statusSchema = openObject({
   /** When the last complete full pass began, and the rule revision that it applied. */
   sweptAt: z.number().optional(),
   revision: z.number().optional(),
+  revisionSince: z.number().optional(),
+  /** The revisions that it was on within a day, each with the `keys` of the holds that stood when it left. */
+  past: z
+    .array(openObject({ revision: z.number(), until: z.number(), heldKeys: z.array(z.string()) }))
+    .optional(),
+  /** The time of the fleet's last rollback that has been carried out here. */
+  rolledBackAt: z.number().optional(),
   /** When the last full pass ended, complete or not. */
   passEndedAt: z.number().optional(),
   /** The last request that a complete full pass has answered. */
@@ -108,8 +122,13 @@ export const statusSchema = openObject({
   kubelet: z.partialRecord(openEnum<KubeletPhase>(), z.number()).default({}),
   rolloutBlocked: z.string().optional(),
   failedCanaries: z.array(failedCanarySchema).default([]),
-  /** Since when disruptive changes have been waiting for imports to end. */
+  /** Since when disruptive changes have been waiting, and for what. */
   deferredSince: z.number().optional(),
+  deferredFor: openEnum<'import' | 'pods'>().optional(),
+  /** True once pods have been read, or why that is forbidden. */
+  podAccess: z.union([z.literal(true), z.string()]).optional(),
+  /** The oldest first. `hold` is the first of them, and all that release 1 stored. */
+  holds: z.array(holdSchema).optional(),
   hold: holdSchema.optional(),
   violations: count,
   /** Only what is amiss. */
@@ -148,6 +167,8 @@ export const clusterReportSchema = openObject({
     ids: z.array(z.string()).default([]),
     nodes: z.array(z.string()),
   }).optional(),
+  /** By the id of each hold. */
+  impacts: z.record(z.string(), impactReportSchema).optional(),
   violations: z.array(violationSchema).default([]),
   /** Pool members by what their nodes show. */
   observed: openObject({ unhealthy: z.array(z.string()), outdated: z.array(z.string()) }).optional(),

@@ -1,8 +1,15 @@
 import type { Policy } from '../../model/api/policy.ts';
-import { isRemovable, isSetWhereAbsent, reservedFor } from '../../model/k8s/keys.ts';
+import {
+  AUTOSCALER_PROTECTIONS,
+  NO_LOAD_BALANCER,
+  isRemovable,
+  isSetWhereAbsent,
+  reservedFor,
+} from '../../model/k8s/keys.ts';
 import type { Node } from '../../model/k8s/node.ts';
 import { CORDON, keyOf, kindOf, taintOf, type SettingId } from '../../model/stored/ownership.ts';
 import { describeSetting, type Intent, type Wanted } from '../../rules/intent.ts';
+import { DAY, SECOND } from '../../util/duration.ts';
 import { warning, type Problem } from '../../util/problem.ts';
 import { quote } from '../../util/text.ts';
 
@@ -16,7 +23,7 @@ export type Action = 'add' | 'change' | 'remove' | 'adopt' | 'overwrite' | 'forg
 export type Cause =
   'rule' | 'no-rule' | 'exclusive-prefix' | 'machine-gone' | 'release' | 'drain' | 'startup';
 
-export type Why = Pick<Change, 'cause' | 'reason'>;
+export type Why = Pick<Change, 'cause' | 'reason' | 'rule'>;
 
 export const DRAIN: Wanted = { value: 'true', rule: 'a drain for the kubelet' };
 const RELEASED: Why = { cause: 'release', reason: 'released' };
@@ -29,8 +36,10 @@ export interface Change {
   cause: Cause;
   /** The rule behind the value, or why it goes. */
   reason: string;
+  /** The name of the NodeRule that sets the value. */
+  rule?: string;
   once?: boolean;
-  /** Could evict or strand pods, so the guard counts it. */
+  /** Could cost pods their node or their traffic, so it waits for the guard. */
   disruptive: boolean;
 }
 
@@ -73,18 +82,29 @@ export function change(
 /** The same for equal changes. Part of the stored fingerprints. */
 export const changeKey = ({ id, before, after }: Change): string => JSON.stringify([id, before, after]);
 
+export const keepsPodsOff = (id: SettingId): boolean =>
+  kindOf(id) === 'taint' && taintOf(id).effect !== 'PreferNoSchedule';
+
 function isDisruptive(id: SettingId, before: string | undefined, after: string | undefined): boolean {
   if (id === CORDON) return after !== undefined;
-  if (kindOf(id) === 'taint') return taintOf(id).effect !== 'PreferNoSchedule';
-  return kindOf(id) === 'label' && before !== undefined;
+  if (kindOf(id) === 'annotation') return before === 'true' && AUTOSCALER_PROTECTIONS.includes(keyOf(id));
+  return kindOf(id) === 'label' ? before !== undefined || id === NO_LOAD_BALANCER : keepsPodsOff(id);
 }
+
+/** Whether we added this label within a day, while another part of the same edit was held. */
+export const isProvisional = ({ ownership }: Node, id: SettingId, now: number): boolean =>
+  ownership?.provisional?.includes(id) === true && now - (ownership.owned[id] ?? 0) * SECOND < DAY;
 
 /** What it takes to bring the live node to the goal, touching only what is ours. */
 export function differences(node: Node, goal: Goal, rules: Rules, whyUnwanted: Why): Difference {
   const difference: Difference = { changes: [], problems: [] };
   for (const [id, wanted] of goal.settings) {
     const action = actionFor(node, id, wanted, rules);
-    const why: Why = { cause: wanted === DRAIN ? 'drain' : 'rule', reason: wanted.rule };
+    const why: Why = {
+      cause: wanted === DRAIN ? 'drain' : 'rule',
+      reason: wanted.rule,
+      rule: wanted.ruleName,
+    };
     if (action === 'skip') difference.problems.push(...skipped(node, id, wanted));
     else if (action)
       difference.changes.push({ ...change(node, id, action, wanted.value, why), once: wanted.once });

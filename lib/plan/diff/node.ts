@@ -36,6 +36,11 @@ export interface Decision {
   pointer?: Pointer | null;
   /** The `changeKey` of each disruptive change that the guard has passed. No other is written. */
   cleared?: ReadonlySet<string>;
+  /** Changes that the guard holds or defers, harmless ones among them. */
+  held?: ReadonlySet<SettingId>;
+  /** Labels to mark as provisional in the ownership record. */
+  provisional?: SettingId[];
+  approvedBy?: string;
   /** Changes that the cluster's admission control refuses. */
   denied?: ReadonlySet<SettingId>;
 }
@@ -43,6 +48,8 @@ export interface Decision {
 export interface NodePlan {
   readonly node: Node;
   readonly decision: Decision;
+  /** The node has just joined, so it should run nothing that this plan could disturb. */
+  readonly isFirstSync: boolean;
   /** What the next write carries. */
   readonly changes: readonly Change[];
   /** What is due but stays out of the write: held, denied, or only observed. */
@@ -72,22 +79,20 @@ export const startupDeadline = (node: Node, cluster: ClusterSettings): number =>
 
 export function planNode(node: Node, decision: Decision, context: PlanContext): NodePlan {
   const { changes, problems } = withinSizeLimit(node, dueChanges(node, decision, context.cluster));
-  // A node that has just joined runs nothing that its first sync could disturb.
   const isFirstSync =
     !node.ownership &&
     !context.wasSynced?.(node) &&
     (context.now - node.createdAt < HOUR || startupTaints(node, context.cluster).length > 0);
 
   // The rollout's own budget covers a drain.
-  const due = changes.map((one) =>
-    isFirstSync || one.cause === 'drain' ? { ...one, disruptive: false } : one,
-  );
+  const due = changes.map((one) => (one.cause === 'drain' ? { ...one, disruptive: false } : one));
   const isWithheld = (one: Change): boolean =>
     context.readOnly ||
     decision.denied?.has(one.id) === true ||
+    decision.held?.has(one.id) === true ||
     (one.disruptive && !decision.cleared?.has(changeKey(one)));
   const [withheld, carried] = partition(due, isWithheld);
-  const plan = { node, decision, changes: carried, withheld, problems };
+  const plan = { node, decision, isFirstSync, changes: carried, withheld, problems };
   return node.taints.length > 0 ? withoutStartupTaint(plan, context) : plan;
 }
 

@@ -8,12 +8,13 @@ import {
   taintId,
   taintOf,
   type Ownership,
+  type SettingId,
 } from '../../model/stored/ownership.ts';
 import type { Intent } from '../../rules/intent.ts';
 import { hashText } from '../../util/hash.ts';
 import type { PlanContext } from '../context.ts';
 import { isDraining } from '../rollout/progress.ts';
-import { owns, type Change } from './changes.ts';
+import { isProvisional, owns, type Change } from './changes.ts';
 import type { NodePlan } from './node.ts';
 
 /** A merge patch. The resourceVersion makes it fail on a node that has changed since it was read. */
@@ -119,6 +120,7 @@ function nextOwnership(plan: NodePlan, context: PlanContext): Ownership | null |
     cluster: context.cluster.name,
     machine: matched?.record.key ?? plan.node.ownership?.machine ?? '',
     ...nextOwnedKeys(plan, context.now),
+    provisional: nextProvisional(plan, context.now),
     drain: isDrainCordon(plan) || undefined,
     intent: matched && plan.withheld.length === 0 ? intentHash(matched.intent) : undefined,
     revision: context.ruleRevision,
@@ -138,6 +140,15 @@ function isDrainCordon({
   if (assignment.role !== 'matched' || assignment.intent.frozen.has(CORDON))
     return node.ownership?.drain ?? false;
   return owns(node, CORDON) && !assignment.intent.settings.has(CORDON) && isDraining(pointer, node);
+}
+
+function nextProvisional({ node, changes, decision }: NodePlan, now: number): string[] | undefined {
+  const isChanged = (id: string): boolean => changes.some((change) => change.id === id);
+  const kept = (node.ownership?.provisional ?? []).filter(
+    (id) => !isChanged(id) && isProvisional(node, id as SettingId, now),
+  );
+  const all = [...kept, ...(decision.provisional ?? []).filter(isChanged)];
+  return all.length > 0 ? all : undefined;
 }
 
 const unlessEmpty = (map: Map<string, string>): Record<string, string> | undefined =>

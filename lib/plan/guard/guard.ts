@@ -1,59 +1,177 @@
-import { partition } from 'es-toolkit';
-import type { Disruption } from '../../model/stored/items.ts';
+// Decides which changes go ahead. docs/guard.md has the rules.
+import { partition, uniq } from 'es-toolkit';
+import { countBy, groupBy } from '../../util/lists.ts';
 import { changeKey } from '../diff/changes.ts';
 import { machineKeysOf, type Decision } from '../diff/node.ts';
 import type { Draft } from '../snapshot.ts';
+import { approvedAmong, isCovered } from './approval.ts';
+import { groupChanges, type Group } from './groups.ts';
+import {
+  addsLabel,
+  alwaysFlows,
+  guardedChanges,
+  isCompanion,
+  isOpening,
+  type GuardedChange,
+} from './guarded-change.ts';
+import { handoversOf } from './handovers.ts';
+import { harmDoneBy, harmsOf } from './harm.ts';
+import { describeHold, standingHolds } from './holds.ts';
+import { Judge } from './judge.ts';
 import type { LabelHolders } from './label-holders.ts';
-import { checkLimits, propose, type LimitCheck, type Proposal } from './limits.ts';
+import { asDisruptions } from './limits.ts';
+import type { GuardResult, GuardState, PodView } from './state.ts';
+import { undoTest } from './undo.ts';
 
-export interface GuardState {
-  /** What was disrupted within the window, or since a standing hold began. */
-  recent: Disruption[];
-  isApproved: (fingerprint: string) => boolean;
-  /** The settings that the approval is about. A later change to another is judged by itself. */
-  approvedIds?: ReadonlySet<string>;
-  /** Tells this approval from a later one. */
-  approvedAt?: number;
-  /** The cluster's size when a standing hold began, so that growth alone does not lift it. */
-  heldAtSize?: number;
-  /** The keys of machines that came with an import whose full size is not known yet. */
-  importing: ReadonlySet<string>;
-}
-
-export interface GuardResult extends LimitCheck {
-  deferred: Proposal[];
-  /** By node name. */
-  decisions: ReadonlyMap<string, Pick<Decision, 'cleared'>>;
-}
-
-export const NOTHING_GUARDED: GuardResult = { admitted: [], held: [], deferred: [], decisions: new Map() };
-
-export function evaluateGuard({ nodes, snapshot }: Draft, holders: LabelHolders): GuardResult {
+export function evaluateGuard(draft: Draft, holders: LabelHolders, pods: PodView): GuardResult {
+  const { snapshot } = draft;
   const { guard, context } = snapshot;
-  const approved: Proposal[] = [];
-  const deferred: Proposal[] = [];
-  const open: Proposal[] = [];
-  for (const plan of nodes) {
-    const changes = plan.withheld.filter(({ disruptive }) => disruptive);
-    if (changes.length === 0) continue;
-    const whole = propose(plan.node.name, changes);
-    const isImporting = machineKeysOf(plan).some((key) => guard.importing.has(key));
-    if (guard.isApproved(whole.fingerprint)) approved.push(whole);
-    else (isImporting ? deferred : open).push(withoutApproved(whole, guard));
-  }
-  const size = Math.min(holders.size, guard.heldAtSize ?? Infinity);
-  const result = checkLimits(open, guard.recent, { ...holders, size }, context.cluster.guard);
-  const passed = new Set([...approved, ...result.admitted].map(({ node }) => node));
-  const decisions = nodes
-    .filter(({ node }) => passed.has(node.name))
-    .map(({ node, withheld }) => [node.name, { cleared: new Set(withheld.map(changeKey)) }] as const);
-  return { ...result, deferred, decisions: new Map(decisions) };
+  const changes = guardedChanges(draft.nodes);
+  const approved = approvedChanges(changes, guard, pods, holders.size);
+  const standing = standingHolds(draft, changes, { approved, pods });
+  const kept = new Set(standing.filter(({ stays }) => stays).flatMap(({ members }) => [...members.keys()]));
+
+  const [free, unapproved] = partition(changes, (change) => approved.has(change) || alwaysFlows(change));
+  const importing = importedChanges(
+    unapproved.filter((change) => !kept.has(change)),
+    guard,
+  );
+  const open = unapproved.filter((change) => !importing.has(change));
+  const all = groupChanges(
+    open.filter((change) => !kept.has(change)),
+    standing,
+    undoTest(guard, context),
+    context.cluster.guard,
+  );
+  const { groups, waiting } = withoutPods(all, pods);
+
+  const judge = new Judge(
+    draft,
+    open.filter((change) => !waiting.has(change)),
+    holders,
+    pods,
+  );
+  for (const hold of standing.filter(({ stays }) => stays))
+    judge.hold([...hold.members.keys()], { kind: 'repair', hold });
+  // An approval covers the harm that was shown, which cannot be checked now.
+  const isUnchecked = !pods.model && pods.why === 'unavailable' && guard.approval !== 'all';
+  if (isUnchecked) for (const change of approved.keys()) if (!alwaysFlows(change)) waiting.add(change);
+  judge.run(
+    groups,
+    free.filter((change) => !waiting.has(change)),
+  );
+
+  const holds = uniq([...judge.held.values()]).map((group) => {
+    const impact = pods.model?.impactOf([
+      ...judge.passed.filter((one) => addsLabel(one) || isOpening(one)),
+      ...group.changes,
+    ]);
+    const harms = impact ? harmDoneBy(group.changes, harmsOf(impact, holders.size)).harms : [];
+    return describeHold(group, { impact, harms, pods }, snapshot, holders.size);
+  });
+  const deferred = new Map<string, 'import' | 'pods'>();
+  for (const { node } of waiting) deferred.set(node, 'pods');
+  for (const { node } of importing) deferred.set(node, 'import');
+  return {
+    admitted: asDisruptions(judge.counted),
+    holds: holds.sort((a, b) => a.since - b.since || b.held.length - a.held.length),
+    deferred,
+    decisions: decisionsOf(
+      changes,
+      judge.passed,
+      approved,
+      holds.some(({ isNew }) => isNew) ? context.cluster.guard.minNodes : Infinity,
+    ),
+    handovers: handoversOf(judge.passed, pods.model),
+    pods,
+  };
 }
 
-function withoutApproved(proposal: Proposal, { approvedIds, isApproved }: GuardState): Proposal {
-  const { node, changes, fingerprint } = proposal;
-  const [shown, rest] = partition(changes, ({ id }) => approvedIds?.has(id) ?? false);
-  const isShownApproved = shown.length > 0 && isApproved(propose(node, shown).fingerprint);
-  // The fingerprint stays that of the whole, so that approving the rest releases the node.
-  return isShownApproved ? { ...propose(node, rest), fingerprint } : proposal;
+/** By change, who approved it. One that would now do worse than was shown needs a new approval. */
+function approvedChanges(
+  changes: GuardedChange[],
+  { approval }: GuardState,
+  { model }: PodView,
+  clusterSize: number,
+): Map<GuardedChange, string> {
+  if (approval === 'all') return new Map(changes.map((change) => [change, '']));
+  if (!approval) return new Map();
+  const approved = approvedAmong(changes, approval.value);
+  if (!model || approved.size === 0) return approved;
+  const impact = model.impactOf(
+    changes.filter((one) => approved.has(one) || addsLabel(one) || isOpening(one)),
+  );
+  const worse = harmsOf(impact, clusterSize).filter((harm) => !isCovered(harm, approval.value));
+  const signatures = new Set(
+    harmDoneBy([...approved.keys()], worse).culprits.map(({ signature }) => signature),
+  );
+  return new Map([...approved].filter(([{ signature }]) => !signatures.has(signature)));
+}
+
+/** The disruptive changes of the records that an open import brought, and their other halves. */
+function importedChanges(changes: GuardedChange[], { importing }: GuardState): Set<GuardedChange> {
+  const imported =
+    importing.size === 0
+      ? []
+      : changes.filter(({ plan }) => machineKeysOf(plan).some((key) => importing.has(key)));
+  return new Set(
+    [...groupBy(imported, ({ node }) => node).values()].flatMap((some) => {
+      const disruptive = some.filter((change) => change.disruptive);
+      return some.filter(
+        (other) => other.disruptive || disruptive.some((change) => isCompanion(other, change)),
+      );
+    }),
+  );
+}
+
+/**
+ * Where pods cannot be read, the node counts decide, also for an undo that could do harm. If the trouble may pass,
+ * only repairs go by the counts, and other disruptive changes wait for the next try.
+ */
+function withoutPods(groups: Group[], pods: PodView): { groups: Group[]; waiting: Set<GuardedChange> } {
+  if (pods.model || pods.why === 'off') return { groups, waiting: new Set() };
+  const split = groups.flatMap((group): Group[] => {
+    if (group.kind !== 'undo') return [group];
+    const [openings, others] = partition(group.changes, isOpening);
+    return [
+      { ...group, changes: openings },
+      { ...group, kind: 'ordinary', changes: others },
+    ];
+  });
+  const ordinary = pods.why === 'unavailable' ? split.filter(({ kind }) => kind === 'ordinary') : [];
+  const waiting = new Set(ordinary.flatMap(({ changes }) => changes.filter(({ disruptive }) => disruptive)));
+  return {
+    waiting,
+    groups: split.map((group) => ({ ...group, changes: group.changes.filter((one) => !waiting.has(one)) })),
+  };
+}
+
+/** A label that reaches more than `provisionalFrom` nodes is marked, since it may be half of what was just held. */
+function decisionsOf(
+  changes: GuardedChange[],
+  passed: GuardedChange[],
+  approved: ReadonlyMap<GuardedChange, string>,
+  provisionalFrom: number,
+): Map<string, Partial<Decision>> {
+  const goesAhead = new Set(passed);
+  const reach = countBy(
+    passed.filter((change) => addsLabel(change) && !change.plan.isFirstSync),
+    ({ id }) => id,
+  );
+  const decisions = new Map<string, Partial<Decision>>();
+  for (const [node, some] of groupBy(changes, (change) => change.node)) {
+    const [going, stopped] = partition(some, (change) => goesAhead.has(change));
+    const cleared = going.filter(({ disruptive }) => disruptive);
+    const provisional = going.filter(
+      (one) => addsLabel(one) && !one.plan.isFirstSync && (reach.get(one.id) ?? 0) > provisionalFrom,
+    );
+    if (cleared.length + stopped.length + provisional.length === 0) continue;
+    decisions.set(node, {
+      cleared: new Set(cleared.map(changeKey)),
+      held: new Set(stopped.map(({ id }) => id)),
+      provisional: provisional.map(({ id }) => id),
+      approvedBy: going.map((change) => approved.get(change)).find(Boolean),
+    });
+  }
+  return decisions;
 }

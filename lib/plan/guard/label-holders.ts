@@ -1,6 +1,6 @@
 import { once } from 'es-toolkit';
 import type { Node } from '../../model/k8s/node.ts';
-import type { LabelCounts } from '../../model/stored/items.ts';
+import type { LabelCounts } from '../../model/stored/guard.ts';
 import { keyOf, kindOf, type SettingId } from '../../model/stored/ownership.ts';
 import { ownedIds } from '../diff/changes.ts';
 

@@ -1,7 +1,7 @@
 import type { Attention } from '../../model/stored/status.ts';
 import { printable, someOf } from '../../util/text.ts';
 import { describeChange } from './describe.ts';
-import type { NodeSummary, Summary } from './summary.ts';
+import { DEFERRALS, type NodeSummary, type Summary } from './summary.ts';
 
 const SEVERITIES = ['error', 'warning', 'info'];
 
@@ -39,14 +39,14 @@ export function concernsOf(summary: NodeSummary): Concern[] {
 
 function stateConcern({
   state,
-  isDeferred,
+  deferredFor,
   plan: { node, decision, changes, withheld },
 }: NodeSummary): Concern[] {
-  if (isDeferred)
+  if (deferredFor)
     return concern(
       'warning',
       'deferred',
-      `waits for the rest of its import: ${someOf(withheld.map(describeChange), 3)}`,
+      `${someOf(withheld.map(describeChange), 3)} waits for ${DEFERRALS[deferredFor]}`,
     );
   switch (state) {
     case 'held':

@@ -1,8 +1,10 @@
+import { holdsOf } from '../../fleet/rollback.ts';
 import { revisionOf } from '../../fleet/waves.ts';
 import type { ClusterEntry, FleetState } from '../../model/stored/items.ts';
 import type { ClusterStatus, Condition } from '../../model/stored/status.ts';
 import { DAY, MINUTE, isoTime } from '../../util/duration.ts';
 import { plural, someOf } from '../../util/text.ts';
+import { DEFERRALS } from './summary.ts';
 
 export const EXPIRY_WARNING = 30 * DAY;
 
@@ -19,7 +21,8 @@ export function conditionsOf(
 ): Condition[] {
   const {
     failure,
-    hold,
+    deferredFor,
+    podAccess,
     kubelet,
     counts,
     violations,
@@ -32,8 +35,15 @@ export function conditionsOf(
     conditions.push({ type, reason, message, since });
   };
   if (failure) add('Unreachable', failure.fault, failure.message);
-  if (hold) add('Held', 'guard', `${plural(hold.nodes, 'node')}: ${hold.cause}`);
-  if (status.deferredSince) add('Deferred', 'import', 'disruptive changes wait for the rest of their import');
+  const holds = holdsOf(status).map(({ nodes, cause }) => `${plural(nodes, 'node')}: ${cause}`);
+  if (holds.length > 0) add('Held', 'guard', holds.length > 1 ? `${holds.length} changes` : holds.join());
+  if (deferredFor) add('Deferred', deferredFor, `disruptive changes wait for ${DEFERRALS[deferredFor]}`);
+  if (typeof podAccess === 'string')
+    add(
+      'PodsUnreadable',
+      'forbidden',
+      `the guard goes by node counts alone, until \`nodesync cluster join\` grants what is missing: ${podAccess}`,
+    );
   if (kubelet.failed) add('RolloutHalted', 'node-failed', rolloutBlocked);
   if (counts.failed > 0) add('WritesRefused', 'denied', `${plural(counts.failed, 'node')} refused a change`);
   if (violations > 0) add('PlacementViolated', 'violations', plural(violations, 'violation'));

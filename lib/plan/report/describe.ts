@@ -1,9 +1,6 @@
-import { describeSetting } from '../../rules/intent.ts';
-import { countBy } from '../../util/lists.ts';
 import { kindOf, type SettingId } from '../../model/stored/ownership.ts';
-import type { Hold } from '../../model/stored/status.ts';
+import { describeSetting } from '../../rules/intent.ts';
 import { quote } from '../../util/text.ts';
-import type { Proposal } from '../guard/limits.ts';
 
 interface Described {
   id: string;
@@ -21,12 +18,3 @@ export function describeValues({ id, before, after }: Described): string {
 
 export const describeChange = (change: Described & { action: string }): string =>
   `${change.action} ${describeValues(change)}`;
-
-/** The commonest changes among the held ones. */
-export function describeHeld(held: Proposal[]): Hold['changes'] {
-  const changes = held.flatMap((proposal) => proposal.changes);
-  return [...countBy(changes, ({ action, id, reason }) => `${action} ${describeSetting(id)} (${reason})`)]
-    .sort((a, b) => b[1] - a[1])
-    .slice(0, 10)
-    .map(([change, nodes]) => ({ change, nodes }));
-}

@@ -63,8 +63,14 @@ export function schedule(
     (a, b) => Math.max(a, b),
   );
   const isUnsettled =
-    now < lastArrival + HOUR || waiting + failed > 0 || deadlines.some((deadline) => deadline > now);
-  if (watchUntil > now) return followUps(watchUntil, followUpsUntil, now, plan.guard.deferred.length > 0);
+    now < lastArrival + HOUR ||
+    // Such a hold clears when another node becomes eligible, of which no event may tell.
+    plan.guard.holds.some(
+      ({ impact, since }) => !readOnly && impact.stranded.length > 0 && now < since + HOUR,
+    ) ||
+    waiting + failed > 0 ||
+    deadlines.some((deadline) => deadline > now);
+  if (watchUntil > now) return followUps(watchUntil, followUpsUntil, now, plan.guard.deferred.size > 0);
   const dueAt = Math.min(nextSweep(cluster, now), isUnsettled ? now + UNSETTLED_GAP : Infinity);
   return { dueAt, followUpsUntil, delays: [] };
 }

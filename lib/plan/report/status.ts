@@ -1,51 +1,49 @@
 // What a full pass leaves in the table for `status`, the sweep and the next pass.
-import { uniq } from 'es-toolkit';
-import type { ClusterEntry } from '../../model/stored/items.ts';
-import type { ClusterReport, ClusterStatus, Hold } from '../../model/stored/status.ts';
+import { pastRevisions } from '../../fleet/rollback.ts';
+import type { ClusterEntry, FleetState } from '../../model/stored/items.ts';
+import type { ClusterReport, ClusterStatus } from '../../model/stored/status.ts';
 import { findViolations } from '../../placement/violations.ts';
 import { machineKeyOf, recordOf } from '../diff/node.ts';
-import { holdId } from '../guard/limits.ts';
-import type { ClusterPlan } from '../snapshot.ts';
+import { shortened } from '../impact/report.ts';
 import { attentionList } from './attention.ts';
-import { describeHeld } from './describe.ts';
+import { asRelease1Hold, holdsToKeep, summarizeHold } from './holds.ts';
 import { schedule } from './schedule.ts';
 import type { NodeSummary, Summary } from './summary.ts';
 
 const MOST_ATTENTION = 300;
 const MOST_VIOLATIONS = 200;
 
-export interface PassTimes {
+export interface PassFacts {
   /** When the pass read the pending changes. */
   startedAt: number;
   endedAt: number;
   /** When the machine with this key had its last event. */
   eventAt: (machineKey: string) => number;
-  /** When the fleet's rules last changed. */
-  rulesAt: number;
+  fleet: FleetState;
 }
 
 /** The new status, and the follow-up wake-ups to send, in seconds from now. */
 export function buildStatus(
   summary: Summary,
   { status, control }: ClusterEntry,
-  times: PassTimes,
+  facts: PassFacts,
 ): { status: ClusterStatus; delays: number[] } {
   const { plan, finished } = summary;
   const { delays, ...timing } = schedule(
     summary,
-    awaitedSince(summary, times),
+    awaitedSince(summary, facts),
     status.followUpsUntil,
-    times.endedAt,
+    facts.endedAt,
   );
   const next: ClusterStatus = {
     ...status,
     ...timing,
     ...(finished && {
-      sweptAt: times.startedAt,
-      revision: plan.snapshot.context.ruleRevision,
+      sweptAt: facts.startedAt,
+      ...revisionStatus(summary, status, facts),
       answered: control.requests,
     }),
-    passEndedAt: times.endedAt,
+    passEndedAt: facts.endedAt,
     unfinished: !finished,
     failure: undefined,
     error: undefined,
@@ -53,37 +51,58 @@ export function buildStatus(
     kubelet: summary.kubelet,
     rolloutBlocked: plan.rollout.blocked,
     failedCanaries: plan.rollout.failedCanaries,
-    deferredSince: plan.guard.deferred.length > 0 ? (status.deferredSince ?? times.endedAt) : undefined,
-    hold: holdOf(plan, status.hold),
+    ...guardStatus(summary, status, facts.endedAt),
   };
   return { status: next, delays };
 }
 
-function holdOf(
-  { guard, nodes, snapshot: { context } }: ClusterPlan,
-  earlier: Hold | undefined,
-): Hold | undefined {
-  const { held, cause = '', deferred } = guard;
-  if (held.length === 0) return deferred.length > 0 ? earlier : undefined;
-  // Nothing would be written anyway, so there is nothing to raise an alarm about.
-  if (context.readOnly && !earlier) return undefined;
-  const { since = context.now, clusterSize = nodes.length } = earlier ?? {};
-  return { id: holdId(held), since, clusterSize, nodes: held.length, cause, changes: describeHeld(held) };
+function guardStatus({ plan }: Summary, status: ClusterStatus, now: number): Partial<ClusterStatus> {
+  const { deferred, pods } = plan.guard;
+  const holds = holdsToKeep(plan).map(summarizeHold);
+  const [deferredFor] = deferred.values();
+  const denial = !pods.model && pods.why === 'forbidden' ? pods.message : undefined;
+  return {
+    holds,
+    hold: holds[0],
+    deferredFor,
+    deferredSince: deferredFor && (status.deferredSince ?? now),
+    podAccess: plan.snapshot.context.cluster.guard.impact
+      ? pods.model
+        ? true
+        : (denial ?? status.podAccess)
+      : undefined,
+  };
+}
+
+/** The logs that tell a rollback from any other push. */
+function revisionStatus(
+  { plan, counts }: Summary,
+  status: ClusterStatus,
+  { endedAt, fleet }: PassFacts,
+): Partial<ClusterStatus> {
+  const { ruleRevision, readOnly } = plan.snapshot.context;
+  return {
+    revision: ruleRevision,
+    revisionSince: status.revision === ruleRevision ? status.revisionSince : endedAt,
+    past: pastRevisions(status, ruleRevision, endedAt),
+    rolledBackAt: !readOnly && counts.outOfSync === 0 ? fleet.rollback?.at : status.rolledBackAt,
+  };
 }
 
 /** When each missing node or agent began to be awaited. */
-function awaitedSince({ plan, nodes }: Summary, { eventAt, rulesAt, endedAt }: PassTimes): number[] {
+function awaitedSince({ plan, nodes }: Summary, { eventAt, fleet, endedAt }: PassFacts): number[] {
   const agentless = nodes.filter(({ rolloutState }) => rolloutState?.phase === 'no-agent');
   return [
     ...plan.awaited.map(({ key }) => eventAt(key)),
     ...agentless.map((one) =>
-      Math.max(eventAt(machineKeyOf(one.plan) ?? ''), one.plan.node.createdAt, rulesAt),
+      Math.max(eventAt(machineKeyOf(one.plan) ?? ''), one.plan.node.createdAt, fleet.movedAt),
     ),
   ].map((at) => Math.min(at, endedAt));
 }
 
-export function buildClusterReport(summary: Summary, { hold }: ClusterStatus): ClusterReport {
-  const { snapshot, guard } = summary.plan;
+export function buildClusterReport(summary: Summary): ClusterReport {
+  const { snapshot } = summary.plan;
+  const holds = holdsToKeep(summary.plan);
   const { cluster, placement } = snapshot.context;
   const attention = attentionList(summary);
   const poolMembers = (test: (node: NodeSummary) => boolean): string[] =>
@@ -100,12 +119,8 @@ export function buildClusterReport(summary: Summary, { hold }: ClusterStatus): C
       message: message.slice(0, 1000),
     })),
     attentionOmitted: Math.max(0, attention.length - MOST_ATTENTION),
-    hold: hold && {
-      id: holdId(guard.held),
-      fingerprints: guard.held.map(({ fingerprint }) => fingerprint),
-      ids: uniq(guard.held.flatMap(({ changes }) => changes.map(({ id }) => id))),
-      nodes: guard.held.map(({ node }) => node),
-    },
+    hold: holds[0] && asRelease1Hold(holds[0]),
+    impacts: holds[0] && Object.fromEntries(holds.map(({ id, impact }) => [id, shortened(impact)])),
     violations: findViolations(cluster, placement, machines).slice(0, MOST_VIOLATIONS),
     observed: {
       unhealthy: poolMembers(({ plan }) => plan.node.ready === false),

@@ -3,6 +3,7 @@ import type { ClusterStatus, Counts } from '../../model/stored/status.ts';
 import { countBy } from '../../util/lists.ts';
 import { isError, type Problem } from '../../util/problem.ts';
 import type { NodePlan } from '../diff/node.ts';
+import { heldNodes } from '../guard/state.ts';
 import type { NodeRolloutState } from '../rollout/node-state.ts';
 import { hasAgent } from '../rollout/progress.ts';
 import type { Rollout } from '../rollout/rollout.ts';
@@ -18,8 +19,8 @@ export interface NodeSummary {
   outcome?: Outcome;
   rolloutState?: NodeRolloutState;
   state: NodeState;
-  /** The guard has put off its disruptive changes. */
-  isDeferred: boolean;
+  /** What the guard waits for before it judges the node's disruptive changes. */
+  deferredFor?: keyof typeof DEFERRALS;
   problems: readonly Problem[];
 }
 
@@ -32,6 +33,11 @@ export interface Summary extends Pick<ExecutionResult, 'finished' | 'failure'> {
   counts: Counts;
   kubelet: ClusterStatus['kubelet'];
 }
+
+export const DEFERRALS = {
+  import: 'the rest of an import',
+  pods: 'the pods, which could not be read; this is tried again every few seconds, and `guard.impact: false` goes by node counts alone',
+};
 
 const INVALID_VALUE_CODES = new Set([
   'invalid-value',
@@ -53,8 +59,7 @@ export const latestNode = ({ plan, outcome }: NodeSummary): Node => outcome?.aft
 
 export function summarize(plan: ClusterPlan, result: ExecutionResult): Summary {
   const { now } = plan.snapshot.context;
-  const held = new Set(plan.guard.held.map(({ node }) => node));
-  const deferred = new Set(plan.guard.deferred.map(({ node }) => node));
+  const held = heldNodes(plan.guard);
   const nodes = plan.nodes.flatMap((planned): NodeSummary[] => {
     const { name } = planned.node;
     const outcome = result.outcomes.get(name);
@@ -62,7 +67,7 @@ export function summarize(plan: ClusterPlan, result: ExecutionResult): Summary {
     const final = outcome?.plan ?? planned;
     const problems = outcome?.problem ? [...final.problems, outcome.problem] : final.problems;
     const state = stateOf(final, outcome, problems, held.has(name));
-    const summary = { plan: final, outcome, state, isDeferred: deferred.has(name), problems };
+    const summary = { plan: final, outcome, state, deferredFor: plan.guard.deferred.get(name), problems };
     return [{ ...summary, rolloutState: rolloutStateAfter(summary, plan.rollout, result) }];
   });
 

@@ -1,12 +1,15 @@
 import { uniq } from 'es-toolkit';
 import pMap from 'p-map';
+import { heldKeysOf, holdsOf } from '../../fleet/rollback.ts';
 import { getNode } from '../../kubernetes/nodes.ts';
 import { recordOf } from '../../plan/diff/node.ts';
 import { holdersFromCounts } from '../../plan/guard/label-holders.ts';
 import { isOutdated } from '../../plan/report/schedule.ts';
 import type { Summary } from '../../plan/report/summary.ts';
+import type { PartialView } from '../../plan/snapshot.ts';
 import { recordsAmong, type PendingChange } from '../../store/inventory-store.ts';
-import { isReadOnly, windowStart, type StoredCluster } from '../../sync/load-from-table.ts';
+import { isReadOnly, type StoredCluster } from '../../sync/load-from-table.ts';
+import { milliseconds } from '../../util/duration.ts';
 import { Pass } from './pass.ts';
 
 /** Whether the last full pass still holds, and the events are too few to make a listing cheaper. */
@@ -20,7 +23,7 @@ export function mayUseFastPath(cluster: StoredCluster, events: PendingChange[]):
 /** Serves events with one read and one write of each node. Returns false if any needs a full pass. */
 export async function syncKnownNodes(pass: Pass, events: PendingChange[]): Promise<boolean> {
   const { inventory, clusters, guard, clock } = pass.invocation;
-  const { name, names, status } = pass.cluster;
+  const { name, names, status, rulebook } = pass.cluster;
   const changed = uniq(events.map(({ key }) => key));
   const readAt = clock.now();
   const [copies, index, counts] = await Promise.all([
@@ -34,15 +37,22 @@ export async function syncKnownNodes(pass: Pass, events: PendingChange[]): Promi
   );
 
   // The counts know nothing of later losses, so they hold only while the guard's window has all of those.
-  const areCountsGood = (status.sweptAt ?? 0) >= windowStart(pass.cluster, readAt);
-  const holders = areCountsGood ? holdersFromCounts(status.counts.nodes, counts) : undefined;
-  const partial = { changed, index, holders, holds: status.hold ? [status.hold] : [] };
+  const areCountsGood = (status.sweptAt ?? 0) >= readAt - milliseconds(rulebook.cluster.guard.window);
+  const partial: PartialView = {
+    changed,
+    index,
+    lacksNodes: true,
+    holders: areCountsGood ? holdersFromCounts(status.counts.nodes, counts.all) : undefined,
+    openHolders: holdersFromCounts(status.counts.nodes, counts.open),
+    heldKeys: heldKeysOf(status),
+  };
   const served = servedMachines(await pass.sync({ copies, readAt, index, nodes, partial }, events));
   await Promise.all([
     inventory.clearPending(events.filter(({ key }) => served.has(key))),
     pass.emitNodeEvents(),
   ]);
-  return served.size === changed.length;
+  // What one node has gained may be the very thing that a held change was waiting for.
+  return served.size === changed.length && !holdsOf(status).some(({ strands }) => strands);
 }
 
 /** The machines whose node is now as it should be, each with that node's name. */

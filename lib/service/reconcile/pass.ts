@@ -2,7 +2,7 @@ import { KubeApi } from '../../kubernetes/api.ts';
 import type { Node } from '../../model/k8s/node.ts';
 import type { HistoryEntry } from '../../model/stored/items.ts';
 import { machineKeysOf, type NodePlan } from '../../plan/diff/node.ts';
-import type { Proposal } from '../../plan/guard/limits.ts';
+import type { Admitted } from '../../plan/guard/state.ts';
 import { describeChange } from '../../plan/report/describe.ts';
 import type { Outcome } from '../../plan/report/outcome.ts';
 import type { NodeSummary, Summary } from '../../plan/report/summary.ts';
@@ -59,12 +59,12 @@ export class Pass {
   }
 
   /** A pass may plan several times, and records each change once. */
-  #recordDisruptions(admitted: Proposal[]): Promise<void> {
+  #recordDisruptions(admitted: Admitted[]): Promise<void> {
     const fresh = admitted.filter(({ fingerprint }) => !this.#recorded.has(fingerprint));
     for (const { fingerprint } of fresh) this.#recorded.add(fingerprint);
     return this.invocation.guard.recordDisruptions(
       this.cluster.name,
-      fresh.map(({ node, lost }) => ({ node, lost })),
+      fresh.map(({ fingerprint, ...disruption }) => disruption),
     );
   }
 
@@ -78,12 +78,13 @@ export class Pass {
     if (!entry) return;
     entry.event = pending?.event ?? entry.event;
     this.#written.push({ node, entry });
-    const { machine, event, revision } = entry;
+    const { machine, event, revision, approvedBy } = entry;
     telemetry.log.info('node changed', {
       ...about,
       machine,
       event,
       revision,
+      approvedBy,
       changes: entry.changes.map(describeChange),
     });
     if (pending) telemetry.measure('EventLag', Math.max(0, entry.at - pending.sentAt));

@@ -13,7 +13,7 @@ import { recordClusterFailure, recordError } from './failure.ts';
 import { mayUseFastPath, syncKnownNodes } from './known-nodes.ts';
 import { Pass } from './pass.ts';
 import { forgetAlias, inheritFromAliases } from './rename.ts';
-import { saveResults, settledEvents } from './save-results.ts';
+import { clearWhatIsDone, saveResults } from './save-results.ts';
 import { MAX_CHAIN_DEPTH, saveStatus, type WakeUp } from './wake-up.ts';
 import { syncWholeCluster } from './whole-cluster.ts';
 
@@ -90,7 +90,7 @@ async function tryFastPath(
 
 async function fullPass(wakeUp: WakeUp, connections: Connector, events: PendingChange[]): Promise<void> {
   const { invocation, cluster, chainDepth, startedAt } = wakeUp;
-  const { queues, inventory, clock } = invocation;
+  const { queues, clock } = invocation;
   const { api, expiresAt, warning } = await openCluster(wakeUp, connections, true);
   const uid = await clusterUid(api);
   const version = await serverVersion(api);
@@ -106,7 +106,7 @@ async function fullPass(wakeUp: WakeUp, connections: Connector, events: PendingC
   const unsent = !mayFollowUp &&
     delays.length > 0 && { followUpsUntil: cluster.status.followUpsUntil, dueAt: clock.now() };
   await saveStatus(wakeUp, { ...status, ...unsent, uid, version, credentialsExpireAt: expiresAt }, warning);
-  await inventory.clearPending(settledEvents(result));
+  await clearWhatIsDone(pass, result);
   if (status.unfinished && chainDepth < 2 * MAX_CHAIN_DEPTH)
     await queues.wake([cluster.name], chainDepth + 1);
 }

@@ -3,10 +3,11 @@ import { instanceOfProviderId } from '../../inventory/sources/ec2/hints.ts';
 import type { ClusterReport } from '../../model/stored/status.ts';
 import { machineKeyOf } from '../../plan/diff/node.ts';
 import { countLabels } from '../../plan/guard/label-holders.ts';
+import { isOpen } from '../../plan/guard/pod-scope.ts';
 import { indexOf } from '../../plan/match/node-index.ts';
+import { heldInFull, holdsToKeep } from '../../plan/report/holds.ts';
 import { buildClusterReport, buildStatus } from '../../plan/report/status.ts';
 import { latestNode, type NodeSummary, type Summary } from '../../plan/report/summary.ts';
-import type { PendingChange } from '../../store/inventory-store.ts';
 import { troubleOf } from '../../sync/change-log.ts';
 import { collectConfigMaps } from '../../sync/collect-configs.ts';
 import { HOUR, MINUTE } from '../../util/duration.ts';
@@ -28,21 +29,25 @@ export async function saveResults(
     startedAt,
     endedAt: clock.now(),
     eventAt: (key) => copies.get(key)?.at ?? 0,
-    rulesAt: cluster.fleet.movedAt,
+    fleet: cluster.fleet,
   });
   const earlier = await clusters.report(cluster.name);
-  const report = { ...earlier, ...buildClusterReport(summary, status) };
+  const report = { ...earlier, ...buildClusterReport(summary) };
   // Only nodes in good order are indexed, so that an event for any other brings a full pass.
   const inSync = summary.nodes.filter(({ state }) => state === 'inSync').map(({ plan }) => plan);
+  const nodes = summary.nodes.map(latestNode);
 
   const [isPublished] = await Promise.all([
     context.placement.size === 0 || publishPlacement(invocation, cluster.name),
     clusters.saveIndex(cluster.name, index, indexOf(inSync, context)),
-    guard.saveLabelCounts(cluster.name, countLabels(summary.nodes.map(latestNode))),
+    guard.saveLabelCounts(cluster.name, {
+      all: countLabels(nodes),
+      open: countLabels(nodes.filter((node) => isOpen(node))),
+    }),
+    status.hold && guard.saveHeld(cluster.name, heldInFull(holdsToKeep(summary.plan))),
     canonicalJson(earlier) !== canonicalJson(report) && clusters.saveReport(cluster.name, report),
     pass.emitNodeEvents(newlyTroubled(summary, earlier)),
     summary.finished && askAboutInstances(pass, summary),
-    summary.finished && consumeApproval(pass, summary),
     summary.finished &&
       Object.keys({ ...cluster.status.kubelet, ...summary.kubelet }).length > 0 &&
       collectConfigMaps(pass.api, summary),
@@ -51,12 +56,22 @@ export async function saveResults(
   return { status: { ...status, dueAt, violations: report.violations.length }, delays };
 }
 
-/** The events that need no further pass. Clear them only once the status is stored, since that brings the next. */
-export function settledEvents({ summary, events }: WholeClusterResult): PendingChange[] {
-  const { readOnly } = summary.plan.snapshot.context;
-  const unwritten = summary.nodes.filter(({ state }) => state === 'outOfSync' && !readOnly);
+/**
+ * Clears the events and the approval that need no further pass. Call it only once the status is stored, since
+ * that is what brings the next pass, and what remembers that a part of a hold was approved.
+ */
+export async function clearWhatIsDone(
+  { invocation, cluster }: Pass,
+  { summary, events }: WholeClusterResult,
+): Promise<void> {
+  const { guard, context } = summary.plan.snapshot;
+  const unwritten = summary.nodes.filter(
+    ({ state, deferredFor }) => (state === 'outOfSync' || deferredFor) && !context.readOnly,
+  );
   const keys = new Set(unwritten.map(({ plan }) => machineKeyOf(plan)));
-  return events.filter(({ key }) => !keys.has(key));
+  await invocation.inventory.clearPending(events.filter(({ key }) => !keys.has(key)));
+  if (typeof guard.approval === 'object' && summary.finished && !context.readOnly && unwritten.length === 0)
+    await invocation.guard.consumeApproval(cluster.name, guard.approval.seq);
 }
 
 function newlyTroubled({ nodes }: Summary, earlier: ClusterReport): NodeSummary[] {
@@ -64,12 +79,6 @@ function newlyTroubled({ nodes }: Summary, earlier: ClusterReport): NodeSummary[
     earlier.attention.filter(({ severity }) => severity === 'error').map(({ node }) => node),
   );
   return nodes.filter((summary) => !known.has(summary.plan.node.name) && troubleOf(summary) !== '');
-}
-
-async function consumeApproval({ invocation, cluster }: Pass, { plan, counts }: Summary): Promise<void> {
-  const { guard, context } = plan.snapshot;
-  if (guard.approvedAt !== undefined && !context.readOnly && counts.outOfSync === 0)
-    await invocation.guard.consumeApproval(cluster.name, guard.approvedAt);
 }
 
 /** A new AWS node without a record may mean that EC2's event got lost. */

@@ -1,15 +1,17 @@
+import { heldKeysOf } from '../../fleet/rollback.ts';
 import { recordOf } from '../../plan/diff/node.ts';
 import { holdersAmong } from '../../plan/guard/label-holders.ts';
 import { indexOf, type NodeIndex } from '../../plan/match/node-index.ts';
+import { summarizeHold } from '../../plan/report/holds.ts';
 import type { Summary } from '../../plan/report/summary.ts';
-import type { ClusterPlan } from '../../plan/snapshot.ts';
+import type { ClusterPlan, PartialView } from '../../plan/snapshot.ts';
 import { recordsAmong, type ClusterCopies, type PendingChange } from '../../store/inventory-store.ts';
 import type { Execution } from '../../sync/execute.ts';
 import type { Subjects } from '../../sync/load-from-table.ts';
 import { SECOND } from '../../util/duration.ts';
 import { ChangePoller } from './change-poller.ts';
 import { ClusterCache } from './cluster-cache.ts';
-import { servedMachines } from './known-nodes.ts';
+import { mayUseFastPath, servedMachines } from './known-nodes.ts';
 import { Pass } from './pass.ts';
 import { decidePlacement } from './placement.ts';
 
@@ -40,9 +42,18 @@ export function syncWholeCluster(pass: Pass, events: PendingChange[]): Promise<W
       onOutcome: (outcome) => cache.update(outcome),
       newEvents: {
         areWaiting: () => poller.hasNewEvents,
-        serve: (plan) => serveNewEvents(pass, cache, plan, shouldStop),
+        async serve(plan) {
+          const fresh = await cache.readNewEvents();
+          return serveEvents(pass, cache, shouldStop, fresh, viewOf(plan, fresh));
+        },
       },
     };
+    // Judging a standing hold again may take a listing of every pod, for which a repair must not wait.
+    if (cluster.status.hold && events.length > 0 && mayUseFastPath(cluster, events))
+      await serveEvents(pass, cache, shouldStop, events, {
+        index: cache.index,
+        heldKeys: heldKeysOf(cluster.status),
+      });
     for (;;) {
       await cache.readNewEvents();
       await decidePlacement(invocation, cluster.rulebook, () => recordsAmong(cache.copies));
@@ -55,30 +66,40 @@ export function syncWholeCluster(pass: Pass, events: PendingChange[]): Promise<W
   });
 }
 
-/** Takes the fast path for events that arrive while a plan is being written. Returns their nodes if it served all. */
-async function serveNewEvents(
+/**
+ * Takes the fast path for some events, with all of the nodes at hand. Returns their nodes if it served them all.
+ * `index` and `heldKeys` come from the latest plan of the whole cluster.
+ */
+async function serveEvents(
   pass: Pass,
   cache: ClusterCache,
-  plan: ClusterPlan,
   shouldStop: () => boolean,
+  events: PendingChange[],
+  view: Pick<PartialView, 'index' | 'heldKeys'>,
 ): Promise<string[] | undefined> {
-  const events = await cache.readNewEvents();
   const changed = new Set(events.map(({ key }) => key));
-  const busy = new Set(plan.drains.map(({ node }) => node.name));
-  const known = plan.nodes.filter(
-    (one) =>
-      changed.has(recordOf(one)?.key ?? '') && one.decision.pointer === undefined && !busy.has(one.node.name),
-  );
-  const index = indexOf(known, plan.snapshot.context);
   const all = cache.subjects();
-  if (plan.guard.held.length + plan.guard.deferred.length > 0) return undefined;
   const subjects: Subjects = {
     ...all,
     copies: new Map([...all.copies].filter(([key]) => changed.has(key))),
-    partial: { changed: [...changed], index, holders: holdersAmong(all.nodes), holds: [] },
+    partial: { ...view, changed: [...changed], holders: holdersAmong(all.nodes) },
   };
   const served = servedMachines(
-    await pass.sync(subjects, events, { shouldStop, onOutcome: (one) => cache.update(one) }),
+    await pass.sync(subjects, events, { shouldStop, onOutcome: (outcome) => cache.update(outcome) }),
   );
   return served.size === changed.size ? [...served.values()] : undefined;
+}
+
+/** What the fast path needs to know of a plan that is being written. Nodes that it is draining or restarting are left out. */
+function viewOf(plan: ClusterPlan, events: PendingChange[]): Pick<PartialView, 'index' | 'heldKeys'> {
+  const changed = new Set(events.map(({ key }) => key));
+  const draining = new Set(plan.drains.map(({ node }) => node.name));
+  const known = plan.nodes.filter(
+    (one) =>
+      changed.has(recordOf(one)?.key ?? '') &&
+      one.decision.pointer === undefined &&
+      !draining.has(one.node.name),
+  );
+  const heldKeys = plan.guard.holds.flatMap((hold) => summarizeHold(hold).keys ?? []);
+  return { index: indexOf(known, plan.snapshot.context), heldKeys };
 }

@@ -2,6 +2,7 @@ import { sumBy } from 'es-toolkit';
 import pMap from 'p-map';
 import { listClusters } from '../../clusters/sources.ts';
 import { bindClusters, sourceId, type SourceListing } from '../../fleet/bindings.ts';
+import { holdsOf } from '../../fleet/rollback.ts';
 import { isStale } from '../../fleet/source-state.ts';
 import { nextWave, type WaveObstacle } from '../../fleet/waves.ts';
 import { clusterSettings, type Config } from '../../model/api/config.ts';
@@ -100,7 +101,7 @@ async function measure(
     sumBy(bound, (cluster) => count(cluster) ?? 0);
   telemetry.measure(
     'HeldChanges',
-    sum(({ status }) => status.hold?.nodes),
+    sum(({ status }) => sumBy(holdsOf(status), ({ nodes }) => nodes)),
   );
   telemetry.measure(
     'UnreachableClusters',

@@ -1,10 +1,17 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
+import { asRelease1Hold } from '../../../lib/plan/report/holds.ts';
 import { configOf, names, rule } from '../../support/documents.ts';
-import { pass, wireNode } from '../../support/planning.ts';
+import { NOW, pass, wireNode } from '../../support/planning.ts';
 
 const CONFIG = configOf(rule('r', { labels: { rack: '${machine.rack}' } }));
 const TAINT = { taints: [{ key: 't', effect: 'NoExecute' }] };
+
+/** As release 1 stored it: one fingerprint for each node. */
+function approvalOf({ guard: { holds } }) {
+  const { fingerprints, ids } = asRelease1Hold(holds[0]);
+  return { approval: { value: { fingerprints, ids } } };
+}
 
 /** A synced cluster. `change` gives the first machines other fields, or with null deletes them. */
 function synced(size, fieldsOf = () => ({})) {
@@ -31,7 +38,7 @@ it.each([
 ])('of %i nodes, a change to %i holds %i', (size, count, held) => {
   for (const fields of [{ rack: 'r2' }, { rack: null }, null]) {
     const plan = synced(size).change(count, fields);
-    expect([plan.guard.held.length, plan.written.length]).toEqual([held, count - held]);
+    expect([plan.held.length, plan.written.length]).toEqual([held, count - held]);
   }
 });
 
@@ -45,13 +52,13 @@ it('holds the loss of a label by every node that has it, and lets others go on',
     machines.map((one) => ({ ...one, roles: [], rack: one.name === 'n50' ? 'r2' : 'r1' })),
     CONFIG,
   );
-  expect(plan.guard.cause).toContain('every node that has the label "node-role.kubernetes.io/gpu"');
-  expect([plan.guard.held.length, plan.written]).toEqual([5, ['n50']]);
+  expect(plan.guard.holds[0].cause).toContain('every node that has the label "node-role.kubernetes.io/gpu"');
+  expect([plan.held.length, plan.written]).toEqual([5, ['n50']]);
 });
 
 it('lets harmless changes flow on the very nodes that are held', () => {
   const { nodes, change } = synced(10);
-  expect(change(10, { rack: 'r2', roles: ['new'] }).guard.held).toHaveLength(10);
+  expect(change(10, { rack: 'r2', roles: ['new'] }).held).toHaveLength(10);
   expect(nodes[0].metadata.labels).toEqual({ rack: 'r1', 'node-role.kubernetes.io/new': '' });
 });
 
@@ -65,7 +72,7 @@ it.each([
     names(10).map((name) => ({ name })),
     configOf(rule('r', spec)),
   );
-  expect(plan.guard.held).toHaveLength(held);
+  expect(plan.held).toHaveLength(held);
 });
 
 it("does not count a newly joined node's first sync", () => {
@@ -80,17 +87,15 @@ it("does not count a newly joined node's first sync", () => {
 
 it('releases exactly what was approved', () => {
   const { change } = synced(20);
-  const shown = new Set(change(10, { rack: 'r2' }).guard.held.map(({ fingerprint }) => fingerprint));
-  const isApproved = (fingerprint) => shown.has(fingerprint);
-  expect(change(10, { rack: 'r3' }, { isApproved }).written).toEqual([]);
-  expect(change(20, { rack: 'r2' }, { isApproved }).written).toEqual(names(10));
+  const approved = approvalOf(change(10, { rack: 'r2' }));
+  expect(change(10, { rack: 'r3' }, approved).written).toEqual([]);
+  expect(change(20, { rack: 'r2' }, approved).written).toEqual(names(10));
 });
 
 it('keeps an approval when a later event changes something else on one of its nodes', () => {
   const { nodes, machines } = synced(20, () => ({ roles: ['old'] }));
   const moved = machines.map((one) => ({ ...one, rack: 'r2' }));
-  const shown = new Set(pass(nodes, moved, CONFIG).guard.held.map(({ fingerprint }) => fingerprint));
-  const guard = { isApproved: (fingerprint) => shown.has(fingerprint), approvedIds: new Set(['label:rack']) };
+  const guard = approvalOf(pass(nodes, moved, CONFIG));
   const plan = pass(
     nodes,
     moved.map((one, index) => (index < 4 ? { ...one, roles: [] } : one)),
@@ -107,7 +112,8 @@ it('waits with a source that is half imported, and is not lifted by growth', () 
   expect(synced(100).change(2, null, { importing: new Set(['default/n0', 'default/n1']) }).written).toEqual(
     [],
   );
-  expect(synced(100).change(10, null, { heldAtSize: 20 }).guard.held).toHaveLength(10);
+  const { holds } = synced(20).change(10, null).guard;
+  expect(synced(100).change(10, null, { holds }).held).toHaveLength(10);
 });
 
 it('keeps to the limit however a change is split into events', () => {
@@ -119,7 +125,10 @@ it('keeps to the limit however a change is split into events', () => {
         const { nodes, change } = synced(size);
         const recent = [];
         let count = 0;
-        for (const step of steps) recent.push(...change((count += step), null, { recent }).guard.admitted);
+        for (const step of steps)
+          recent.push(
+            ...change((count += step), null, { recent }).guard.admitted.map((one) => ({ ...one, at: NOW })),
+          );
         const stripped = nodes.filter(({ metadata }) => !metadata.labels.rack).length;
         const limit = Math.max(3, size / 5);
         expect(stripped).toBeLessThanOrEqual(limit);

@@ -3,7 +3,7 @@ import { holdersAmong } from '../../../lib/plan/guard/label-holders.ts';
 import { indexOf } from '../../../lib/plan/match/node-index.ts';
 import { draftKnownNodes, planKnownNodes } from '../../../lib/plan/plan-known-nodes.ts';
 import { configOf, names, rule } from '../../support/documents.ts';
-import { record, pass, snapshotOf, wireNode } from '../../support/planning.ts';
+import { NOW, NO_PODS, record, pass, snapshotOf, wireNode } from '../../support/planning.ts';
 
 const config = configOf(
   rule('racks', { labels: { rack: '${machine.rack}' } }),
@@ -25,9 +25,9 @@ function planFor(records, guard = {}) {
     changed,
     index: indexOf(plan.nodes, snapshot.context),
     holders: holdersAmong(snapshot.nodes),
-    holds: [],
+    heldKeys: [],
   };
-  return planKnownNodes(draftKnownNodes(snapshot, partial), partial);
+  return planKnownNodes(draftKnownNodes(snapshot, partial), partial, NO_PODS);
 }
 
 it('plans only the machines that changed, and has their disruptions counted', () => {
@@ -43,7 +43,11 @@ it.each([
   ['a record that may match another node', [inRack('r1', 'n4', { id: 'n3' })]],
   ['another kubelet configuration', [inRack('r1', 'n3', { roles: ['big'] })]],
   ['a change that is too large', names(5).map((name) => inRack('r2', name))],
-  ['one change too many', [inRack('r2', 'n9')], { recent: names(4).map((node) => ({ node, lost: [] })) }],
+  [
+    'one change too many',
+    [inRack('r2', 'n9')],
+    { recent: names(4).map((node) => ({ node, lost: [], at: NOW })) },
+  ],
   ['half an import', [inRack('r2', 'n3')], { importing: new Set(['default/n3']) }],
 ])('leaves %s to a plan of the whole cluster', (_what, records, guard?) => {
   expect(planFor(records, guard)).toMatchObject({ nodes: [], guard: { admitted: [] } });

@@ -185,7 +185,7 @@ it('changes no kubelet for an accident that the guard holds', () => {
   cluster.config = configOf(rule('r', { match: { roles: ['worker'] }, kubelet: A }));
   cluster.finish();
   for (const machine of cluster.machines) machine.roles = [];
-  expect([cluster.step(), cluster.plan.guard.held.length]).toEqual([[], 6]);
+  expect([cluster.step(), cluster.plan.held.length]).toEqual([[], 6]);
 });
 
 it('takes no proof from a canary that has stopped being ready', () => {

@@ -1,0 +1,91 @@
+// The guard judges changes, not nodes: one node can carry a wanted change and an accident.
+import { memoize } from 'es-toolkit';
+import { DELETION_TAINTS, NO_LOAD_BALANCER } from '../../model/k8s/keys.ts';
+import type { Node } from '../../model/k8s/node.ts';
+import { CORDON, keyOf, kindOf, taintOf } from '../../model/stored/ownership.ts';
+import { compareText, hashText } from '../../util/hash.ts';
+import { changeKey, keepsPodsOff, type Change } from '../diff/changes.ts';
+import type { NodePlan } from '../diff/node.ts';
+
+export interface GuardedChange extends Change {
+  node: string;
+  plan: NodePlan;
+  /** The same for changes that do the same to the same key, for the same rule. */
+  signature: string;
+}
+
+/** Drains are left out, since the rollout's budget and the Eviction API govern them. */
+export function guardedChanges(plans: readonly NodePlan[]): GuardedChange[] {
+  return plans.flatMap((plan) =>
+    [...plan.changes, ...plan.withheld]
+      .filter(({ cause }) => cause !== 'drain' && cause !== 'startup')
+      .map((change) => {
+        const { id, before, after, rule, cause } = change;
+        const verb = before === undefined ? 'add' : after === undefined ? 'remove' : 'change';
+        return { ...change, node: plan.node.name, plan, signature: `${verb} ${id} ${rule ?? cause}` };
+      }),
+  );
+}
+
+/** Names exactly these changes on exactly this node. Stored in approvals. */
+export const fingerprintOf = (node: string, changes: Change[]): string =>
+  hashText(node + changes.map(changeKey).sort(compareText).join(), 12);
+
+/** Stands among a hold's keys when it has too many to list. */
+export const ANY_KEY = '*';
+
+export const keyOfSignature = (signature: string): string => hashText(signature, 8);
+
+/** Whether a change has the key and rule of a hold with these keys. */
+export function joins(keys: string[]): (change: GuardedChange) => boolean {
+  if (keys.length === 0) return () => false;
+  const matches = memoize(
+    (signature: string) => keys.includes(ANY_KEY) || keys.includes(keyOfSignature(signature)),
+  );
+  return ({ signature }) => matches(signature);
+}
+
+const shuts = ({ id }: Change): boolean => id === CORDON || keepsPodsOff(id);
+
+/** Adds a cordon, or a NoSchedule or NoExecute taint. */
+export const isClosing = (change: Change): boolean =>
+  change.disruptive && change.after !== undefined && shuts(change);
+export const isOpening = (change: Change): boolean => change.action === 'remove' && shuts(change);
+export const isEvicting = (change: Change): boolean =>
+  isClosing(change) && taintOf(change.id).effect === 'NoExecute';
+
+export const addsLabel = ({ id, before, after }: Change): boolean =>
+  before === undefined && after !== undefined && kindOf(id) === 'label';
+
+export const losesLabel = ({ id, before, disruptive }: Change): boolean =>
+  disruptive && before !== undefined && kindOf(id) === 'label';
+
+export const leavesLoadBalancers = (change: Change): boolean =>
+  change.id === NO_LOAD_BALANCER && addsLabel(change);
+
+/** No pod can be scheduled on a node that is not ready, so keeping them off it harms none. */
+export const alwaysFlows = (change: GuardedChange): boolean =>
+  change.plan.node.ready === false && isClosing(change) && !isEvicting(change);
+
+/** The node is being deleted, an autoscaler is about to delete it, or it is dead and its machine is gone. */
+export function isLeaving({ node, decision }: NodePlan): boolean {
+  return isBeingDeleted(node) || (node.ready === false && decision.assignment.role === 'orphaned');
+}
+
+export const isBeingDeleted = ({ deleting, taints }: Node): boolean =>
+  deleting || taints.some(({ key }) => DELETION_TAINTS.has(key));
+
+/**
+ * Whether a change on the same node is the other half of this one: the new name of a label that is removed,
+ * or a label from the same rule. Written alone, it would be left behind when the accident is put right.
+ */
+export function isCompanion(other: GuardedChange, change: GuardedChange): boolean {
+  if (change.plan.isFirstSync || (change.cause === 'machine-gone' && other.cause === 'machine-gone'))
+    return true;
+  if (change.rule !== undefined && change.rule === other.rule) return other.disruptive || addsLabel(other);
+  if (!addsLabel(other) || !losesLabel(change) || change.after !== undefined) return false;
+  const [prefix, name] = keyOf(change.id).split('/');
+  return (
+    name !== undefined && (other.id.startsWith(`label:${prefix ?? ''}/`) || other.id.endsWith(`/${name}`))
+  );
+}
