@@ -5,6 +5,7 @@ import { isWellFormed, meets, requirementsOf } from '../../model/k8s/selector.ts
 import type { NodeSelectorTerm, Requirement } from '../../model/k8s/selector.ts';
 import { TOPOLOGY_LABELS, type Volume } from '../../model/k8s/workloads.ts';
 import type { SettingId } from '../../model/stored/ownership.ts';
+import { unique } from '../../util/lists.ts';
 
 export const NODE_NAME = 'metadata.name';
 
@@ -86,8 +87,13 @@ export const admits = (affinity: Affinity, node: Labelled): boolean =>
 
 /** The labels whose change makes the affinity stop admitting a node. */
 export function brokenFields(affinity: Affinity, before: Labelled, after: Labelled): Field[] {
-  return affinity
-    .filter((selector) => !selects(selector, after))
-    .flatMap((selector) => selector.filter((term) => matchesTerm(term, before)))
-    .flatMap((term) => term.filter((one) => !isMet(one, after)).map(({ key }) => key));
+  const fields: Field[] = [];
+  for (const selector of affinity) {
+    if (selects(selector, after)) continue;
+    for (const term of selector) {
+      if (!matchesTerm(term, before)) continue;
+      for (const one of term.filter((each) => !isMet(each, after))) fields.push(one.key);
+    }
+  }
+  return fields.length > 1 ? unique(fields) : fields;
 }

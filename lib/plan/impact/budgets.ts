@@ -55,11 +55,15 @@ export class BudgetIndex {
       this.#namespaces.set(namespace, new NamespaceBudgets(some));
   }
 
-  brokenBy<E>(evictions: Eviction<E>[]): BrokenBudget<E>[] {
+  #covering(pod: Pod): DisruptionBudget[] {
+    return this.#namespaces.get(pod.namespace)?.covering(pod) ?? [];
+  }
+
+  brokenBy<E>(evictions: Iterable<Eviction<E>[]>): BrokenBudget<E>[] {
     const covered = new Map<DisruptionBudget, Eviction<E>[]>();
-    for (const eviction of evictions) {
-      for (const budget of this.#namespaces.get(eviction.pod.namespace)?.covering(eviction.pod) ?? [])
-        addTo(covered, budget, eviction);
+    for (const some of evictions) {
+      for (const eviction of some)
+        for (const budget of this.#covering(eviction.pod)) addTo(covered, budget, eviction);
     }
     return [...covered].flatMap(([budget, some]) => {
       const { namespace, name, allowed } = budget;

@@ -1,7 +1,8 @@
 // Which nodes a pod can run on, and what edits do to them.
 import { tolerates, type Toleration } from '../../model/k8s/toleration.ts';
-import { getOrAdd, unique } from '../../util/lists.ts';
+import { getOrAdd } from '../../util/lists.ts';
 import { admits, brokenFields, type Affinity } from './affinity.ts';
+import { namesIn } from './label-index.ts';
 import type { Edit, EditedNodes, NodeState, Transition } from './node-states.ts';
 
 /** All that a node must satisfy. */
@@ -24,7 +25,7 @@ export function causesOfLoss<E>(
   { affinity, tolerations }: Needs,
   { before, after, edits }: Transition<E>,
 ): E[] {
-  const fields = admits(affinity, after) ? [] : unique(brokenFields(affinity, before, after));
+  const fields = brokenFields(affinity, before, after);
   for (const closing of after.closings) if (!tolerates(tolerations, closing)) fields.push(closing.id);
   return fields.map((field) => edits.get(field)).filter((edit) => edit !== undefined);
 }
@@ -78,28 +79,26 @@ export class Eligibility<E extends Edit> {
     const last = this.#lastKept;
     if (last && isEligible(needs, last.after) && isEligible(needs, last.before)) return undefined;
 
-    const [lost, gainers] = [new Set<Transition<E>>(), new Set<string>()];
+    const lost: Transition<E>[] = [];
+    const gainers: string[] = [];
     const candidates = this.#nodes.candidates(needs.affinity);
-    for (const names of candidates) {
-      for (const name of names) {
-        const node = this.#nodes.get(name);
-        if (!node) continue;
-        const was = isEligible(needs, node.before);
-        const will = node.after === node.before ? was : isEligible(needs, node.after);
-        if (was && will) {
-          this.#lastKept = node;
-          return undefined;
-        }
-        if (was) lost.add(node);
-        if (will) gainers.add(name);
+    for (const name of namesIn(candidates)) {
+      const node = this.#nodes.get(name);
+      if (!node) continue;
+      const was = isEligible(needs, node.before);
+      const will = node.after === node.before ? was : isEligible(needs, node.after);
+      if (was && will) {
+        this.#lastKept = node;
+        return undefined;
       }
+      if (was) lost.push(node);
+      if (will) gainers.push(name);
     }
-    const [only] = lost.size === 1 ? lost : [];
-    return {
-      losses: [...lost].flatMap((node) => causesOfLoss(needs, node)),
-      gainers: [...gainers].sort(),
-      pinned: only !== undefined && this.#isPinned(needs.affinity, only, candidates.flat()),
-    };
+    const losses: E[] = [];
+    for (const node of lost) for (const cause of causesOfLoss(needs, node)) losses.push(cause);
+    const only = lost.length === 1 ? lost[0] : undefined;
+    const pinned = only !== undefined && this.#isPinned(needs.affinity, only, candidates.flat());
+    return { losses, gainers: gainers.sort(), pinned };
   }
 
   #isPinned(affinity: Affinity, only: Transition<E>, candidates: string[]): boolean {

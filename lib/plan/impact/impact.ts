@@ -3,7 +3,6 @@ import type { Node } from '../../model/k8s/node.ts';
 import type { Pod, WorkloadRef } from '../../model/k8s/pod.ts';
 import type { Workloads } from '../../model/k8s/workloads.ts';
 import { compareText } from '../../util/hash.ts';
-import { groupBy } from '../../util/lists.ts';
 import { admits, podAffinity } from './affinity.ts';
 import { BudgetIndex, type BrokenBudget } from './budgets.ts';
 import {
@@ -15,7 +14,7 @@ import {
 import { Eligibility, isLost } from './eligibility.ts';
 import { causesOf, evictionsOf, type Eviction } from './evictions.ts';
 import { EditedNodes, Nodes, type Edit } from './node-states.ts';
-import { PodIndex, type Workload } from './pod-index.ts';
+import { byName, indexPods, type Workload } from './pod-index.ts';
 import { strandingOf, type Rescue, type StrandedWorkload } from './stranding.ts';
 
 export type { BrokenBudget, DaemonSetChange, Edit, Rescue, StrandedWorkload };
@@ -44,51 +43,43 @@ export interface Impact<E> {
 export const fitsNode = ({ nodeSelector, nodeTerms }: Pod, node: Pick<Node, 'name' | 'settings'>): boolean =>
   admits(podAffinity({ nodeSelector, nodeTerms }), node);
 
-type Named = Pick<WorkloadRef, 'namespace' | 'name'>;
-const byName = (a: Named, b: Named): number =>
-  compareText(a.namespace, b.namespace) || compareText(a.name, b.name);
 const share = ({ pods, size }: EvictedWorkload<unknown>): number => pods.length / size;
 const excess = ({ pods, allowed }: BrokenBudget<unknown>): number => pods.length - allowed;
 
 /** A cluster's nodes and workloads, indexed once so that many sets of edits can be tried on them. */
 export class ImpactModel {
   readonly #nodes: Nodes;
-  readonly #pods: PodIndex;
+  readonly #workloads: Workload[];
   readonly #daemonSets: Map<string, DaemonSetNeeds>;
   readonly #budgets: BudgetIndex;
+  readonly #daemonWorkloads: Map<string, Workload>;
   /** The workloads that can be stranded. */
   readonly #movable: Workload[];
 
   constructor(nodes: Node[], workloads: Workloads) {
     this.#nodes = new Nodes(nodes.toSorted((a, b) => compareText(a.name, b.name)));
-    this.#pods = new PodIndex(workloads);
+    this.#workloads = indexPods(workloads);
     this.#daemonSets = indexDaemonSets(workloads.daemonSets);
     this.#budgets = new BudgetIndex(workloads.budgets);
-    this.#movable = [...this.#pods.workloads.values()]
-      .filter(({ ref }) => ref.kind !== 'DaemonSet')
-      .sort((a, b) => byName(a.ref, b.ref) || compareText(a.id, b.id));
+    this.#movable = this.#workloads.filter(({ ref }) => ref.kind !== 'DaemonSet');
+    this.#daemonWorkloads = new Map(
+      this.#workloads.filter(({ id }) => this.#daemonSets.has(id)).map((workload) => [workload.id, workload]),
+    );
   }
 
   /** The edits are taken as made together. Those of unknown nodes, or that change nothing, are ignored. */
   impactOf<E extends Edit>(edits: E[]): Impact<E> {
     const nodes = new EditedNodes(this.#nodes, edits);
     const eligibility = new Eligibility(nodes);
-    const evictions = evictionsOf(nodes, this.#pods, this.#daemonSets);
-    const byWorkload = groupBy(evictions, ({ workload }) => workload);
+    const evictions = evictionsOf(nodes, this.#workloads, this.#daemonSets);
 
-    const evicted = [...byWorkload].map(([workload, some]) => this.#evicted(workload, some, eligibility));
+    const evicted = [...evictions].map(([workload, some]) => this.#evicted(workload, some, eligibility));
     const { stranded, rescues } = strandingOf(this.#movable, eligibility);
-    const budgets = this.#budgets.brokenBy(evictions);
-    const daemonSets = this.#daemonSetChanges(nodes, eligibility, byWorkload);
-    for (const { pods } of [...evicted, ...stranded, ...budgets]) pods.sort(byName);
+    const budgets = this.#budgets.brokenBy(evictions.values());
+    const daemonSets = this.#daemonSetChanges(nodes, eligibility, evictions);
 
-    evicted.sort(
-      (a, b) =>
-        share(b) - share(a) ||
-        b.pods.length - a.pods.length ||
-        byName(a.workload, b.workload) ||
-        compareText(a.workload.kind, b.workload.kind),
-    );
+    // Workloads are in the order of their names already, and sorting keeps equals in order.
+    evicted.sort((a, b) => share(b) - share(a) || b.pods.length - a.pods.length);
     stranded.sort((a, b) => Number(a.pinned) - Number(b.pinned) || b.pods.length - a.pods.length);
     budgets.sort((a, b) => excess(b) - excess(a) || byName(a, b));
     daemonSets.sort((a, b) => b.loses - a.loses || b.gains - a.gains || byName(a, b));
@@ -102,7 +93,7 @@ export class ImpactModel {
    */
   touchesWorkloads(edits: Edit[]): boolean {
     const nodes = new EditedNodes(this.#nodes, edits);
-    if (evictionsOf(nodes, this.#pods, this.#daemonSets).length > 0) return true;
+    if (evictionsOf(nodes, this.#workloads, this.#daemonSets).size > 0) return true;
     const eligibility = new Eligibility(nodes);
     for (const needs of new Set(this.#movable.flatMap(({ groups }) => [...groups.keys()]))) {
       if (!eligibility.isConcerned(needs)) continue;
@@ -136,7 +127,7 @@ export class ImpactModel {
     evictions: Map<Workload, Eviction<E>[]>,
   ): DaemonSetChange[] {
     return [...this.#daemonSets].flatMap(([id, needs]) => {
-      const workload = this.#pods.workloads.get(id);
+      const workload = this.#daemonWorkloads.get(id);
       const evicted = new Set((workload && evictions.get(workload))?.map(({ pod }) => pod.node));
       if (evicted.size === 0 && !eligibility.isConcerned(needs.toStart)) return [];
       const running = new Set(workload?.pods.map(({ node }) => node));

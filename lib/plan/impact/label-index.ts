@@ -35,6 +35,22 @@ export class LabelIndex {
   }
 }
 
+/** Each name once. */
+export function namesIn(lists: Candidates): Iterable<string> {
+  const filled = lists.filter((names) => names.length > 0);
+  return filled.length > 1 ? withoutRepeats(filled) : (filled[0] ?? []);
+}
+
+function* withoutRepeats(lists: Candidates): Generator<string> {
+  const seen = new Set<string>();
+  for (const names of lists) {
+    for (const name of names) {
+      if (!seen.has(name)) yield name;
+      seen.add(name);
+    }
+  }
+}
+
 const sizeOf = (lists: Candidates): number => lists.reduce((sum, list) => sum + list.length, 0);
 
 /** At least the nodes that the affinity admits, by the labels in any of the indexes. A name may come twice. */

@@ -1,5 +1,6 @@
 import { isLive, type Pod, type WorkloadRef } from '../../model/k8s/pod.ts';
 import { claimId, workloadId, type Volume, type Workloads } from '../../model/k8s/workloads.ts';
+import { compareText } from '../../util/hash.ts';
 import { interner } from '../../util/interner.ts';
 import { addTo, getOrAdd } from '../../util/lists.ts';
 import { podAffinity, volumeAffinity, zoneAffinity, type Affinity } from './affinity.ts';
@@ -14,37 +15,59 @@ export interface Workload {
   groups: Map<Needs, Pod[]>;
 }
 
-export interface PlacedPod {
-  pod: Pod;
-  workload: Workload;
+type Named = Pick<WorkloadRef, 'namespace' | 'name'>;
+
+export const byName = (a: Named, b: Named): number =>
+  compareText(a.namespace, b.namespace) || compareText(a.name, b.name);
+
+/** The workloads of the live pods. Both are sorted by name. */
+export function indexPods({ pods, volumes }: Workloads): Workload[] {
+  const [byRef, byId] = [new Map<WorkloadRef, Workload>(), new Map<string, Workload>()];
+  const workloadOf = (ref: WorkloadRef): Workload => {
+    const id = workloadId(ref);
+    return getOrAdd(byId, id, () => ({ id, ref, pods: [], groups: new Map() }));
+  };
+  for (const pod of pods)
+    if (isLive(pod)) getOrAdd(byRef, pod.workload, () => workloadOf(pod.workload)).pods.push(pod);
+
+  const shared = new SharedNeeds(volumes);
+  for (const { ref, pods: own, groups } of byId.values()) {
+    own.sort((a, b) => compareText(a.name, b.name));
+    for (const pod of own)
+      if (pod.node === undefined || ref.kind !== 'DaemonSet') addTo(groups, shared.of(pod), pod);
+  }
+  return [...byId.values()].sort((a, b) => byName(a.ref, b.ref) || compareText(a.id, b.id));
 }
 
-/** The live pods by workload and by node. Pods with equal needs share one Needs, and so one answer. */
-export class PodIndex {
-  readonly workloads = new Map<string, Workload>();
-  readonly byNode = new Map<string, PlacedPod[]>();
+const NEEDED_FIELDS = [
+  'namespace',
+  'nodeSelector',
+  'nodeTerms',
+  'tolerations',
+  'fixedNode',
+  'claims',
+  'ephemeralClaims',
+] as const;
+
+/** Gives pods with equal needs one Needs, so that they get one answer. */
+class SharedNeeds {
   readonly #volumes: Workloads['volumes'];
   readonly #intern = interner();
   readonly #numbers = new Map<object | undefined, number>();
   readonly #affinities = new Map<string, Affinity>();
   readonly #needs = new Map<string, Needs>();
+  #last?: { pod: Pod; needs: Needs };
 
-  constructor({ pods, volumes }: Workloads) {
+  constructor(volumes: Workloads['volumes']) {
     this.#volumes = volumes;
-    const byRef = new Map<WorkloadRef, Workload>();
-    for (const pod of pods) {
-      if (!isLive(pod)) continue;
-      const workload = getOrAdd(byRef, pod.workload, () => this.#workloadOf(pod.workload));
-      workload.pods.push(pod);
-      if (pod.node !== undefined) addTo(this.byNode, pod.node, { pod, workload });
-      if (pod.node === undefined || pod.workload.kind !== 'DaemonSet')
-        addTo(workload.groups, this.#needsOf(pod), pod);
-    }
   }
 
-  #workloadOf(ref: WorkloadRef): Workload {
-    const id = workloadId(ref);
-    return getOrAdd(this.workloads, id, () => ({ id, ref, pods: [], groups: new Map() }));
+  of(pod: Pod): Needs {
+    // A controller's pods mostly share the very same objects.
+    const last = this.#last;
+    if (last && NEEDED_FIELDS.every((field) => last.pod[field] === pod[field])) return last.needs;
+    this.#last = { pod, needs: this.#needsOf(pod) };
+    return this.#last.needs;
   }
 
   /** Equal values get the same number. An object that pods share is serialised only once. */

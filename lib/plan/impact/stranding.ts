@@ -2,7 +2,7 @@ import type { Pod, WorkloadRef } from '../../model/k8s/pod.ts';
 import { getOrAdd, unique } from '../../util/lists.ts';
 import type { Eligibility, Needs, Turnover } from './eligibility.ts';
 import type { Edit } from './node-states.ts';
-import type { Workload } from './pod-index.ts';
+import { byName, type Workload } from './pod-index.ts';
 
 export interface StrandedWorkload<E> {
   workload: WorkloadRef;
@@ -38,7 +38,7 @@ export function strandingOf<E extends Edit>(
     if (parts.length === 0) continue;
     stranded.push({
       workload: ref,
-      pods: parts.flatMap(({ pods }) => pods),
+      pods: parts.flatMap(({ pods }) => pods).sort(byName),
       pinned: parts.every(({ turnover }) => turnover.pinned),
       causes: lossesOf(unique(parts.map(({ turnover }) => turnover))),
     });
