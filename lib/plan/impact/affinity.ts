@@ -1,4 +1,5 @@
 // Node selectors, required node affinity and volumes, brought into one form.
+import { uniq } from 'es-toolkit';
 import type { Node } from '../../model/k8s/node.ts';
 import type { Constraints } from '../../model/k8s/pod.ts';
 import {
@@ -91,8 +92,13 @@ export const admits = (affinity: Affinity, node: Labelled): boolean =>
 
 /** The labels whose change makes the affinity stop admitting a node. */
 export function brokenFields(affinity: Affinity, before: Labelled, after: Labelled): Field[] {
-  return affinity
-    .filter((selector) => !selects(selector, after))
-    .flatMap((selector) => selector.filter((term) => matchesTerm(term, before)))
-    .flatMap((term) => term.filter((one) => !isMet(one, after)).map(({ key }) => key));
+  const fields: Field[] = [];
+  for (const selector of affinity) {
+    if (selects(selector, after)) continue;
+    for (const term of selector) {
+      if (!matchesTerm(term, before)) continue;
+      for (const one of term.filter((each) => !isMet(each, after))) fields.push(one.key);
+    }
+  }
+  return fields.length > 1 ? uniq(fields) : fields;
 }
