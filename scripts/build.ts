@@ -76,10 +76,26 @@ const dynaliteActions: Plugin = {
   },
 };
 
+/** Only the sweep lists inventory sources, so the other functions go without each source's `pull.ts`. */
+const withoutPulls: Plugin = {
+  name: 'without-pulls',
+  setup(plugin) {
+    plugin.onResolve({ filter: /^\.\/pull\.ts$/ }, ({ importer, kind }) =>
+      kind === 'dynamic-import' && /inventory.sources/.test(importer) ? { external: true } : undefined,
+    );
+  },
+};
+
 async function functions(): Promise<void> {
   const names = (await readdir('functions')).map((file) => basename(file, '.ts'));
-  const entryPoints = Object.fromEntries(names.map((name) => [`${name}/index`, `functions/${name}.ts`]));
-  await bundle({ ...common, entryPoints, outdir: 'dist/functions' });
+  const bundleOne = (name: string): Promise<void> =>
+    bundle({
+      ...common,
+      entryPoints: { [`${name}/index`]: `functions/${name}.ts` },
+      outdir: 'dist/functions',
+      plugins: [...(common.plugins ?? []), ...(name === 'sweep' ? [] : [withoutPulls])],
+    });
+  await Promise.all(names.map(bundleOne));
 }
 
 /** Split, so that each command loads only what it uses. */

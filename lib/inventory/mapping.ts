@@ -1,7 +1,7 @@
 // A Source's `fields` and `filter`. Both see a record in the shape of a machine, whatever format it came in.
 import { isRecord } from '../util/hash.ts';
 import type { FieldMapping, SourceFilter } from '../model/api/source.ts';
-import { globMatcher } from '../util/text.ts';
+import { allOf, type Condition } from '../util/text.ts';
 import { columnKey, isPresent, ownField, splitList, textOf, type Draft } from './draft.ts';
 
 const LIST_FIELDS = new Set(['roles', 'addresses']);
@@ -9,7 +9,8 @@ const LIST_FIELDS = new Set(['roles', 'addresses']);
 function factAt(draft: Draft, path: string): unknown {
   const dot = path.indexOf('.');
   if (dot < 0) return draft[path];
-  const [map, key] = [draft[path.slice(0, dot)], path.slice(dot + 1)];
+  const map = draft[path.slice(0, dot)];
+  const key = path.slice(dot + 1);
   return ownField(map, key) ?? ownField(map, columnKey(key));
 }
 
@@ -41,18 +42,15 @@ export function mapFields(draft: Draft, mapping: FieldMapping): Draft {
 
 /** Whether a record counts: every given part must hold, through any of its patterns. */
 export function compileFilter({ attributes = {}, ...fields }: SourceFilter = {}): (draft: Draft) => boolean {
-  const parts = [
-    ...Object.entries(fields).map(([name, patterns]) => ({
-      path: name === 'roles' ? name : name.slice(0, -1),
-      matches: globMatcher(patterns),
-    })),
-    ...Object.entries(attributes).map(([key, patterns]) => ({
-      path: `attributes.${key}`,
-      matches: globMatcher(patterns),
-    })),
-  ];
   // An attribute such as `tags` holds a list, of which one item is enough.
-  const candidates = (draft: Draft, path: string): string[] =>
-    [factAt(draft, path), ...allFacts(draft, [path])].map(textOf).filter(isPresent);
-  return (draft) => parts.every(({ path, matches }) => candidates(draft, path).some(matches));
+  const condition = (path: string, patterns: string[]): Condition<Draft> => [
+    patterns,
+    (draft) => [factAt(draft, path), ...allFacts(draft, [path])].map(textOf).filter(isPresent),
+  ];
+  return allOf([
+    ...Object.entries(fields).map(([name, list]) =>
+      condition(name === 'roles' ? name : name.slice(0, -1), list),
+    ),
+    ...Object.entries(attributes).map(([key, list]) => condition(`attributes.${key}`, list)),
+  ]);
 }

@@ -5,7 +5,7 @@ import type { MachineRecord, Order } from '../model/stored/items.ts';
 
 const MOST_CLOCK_SKEW = 5 * MINUTE;
 
-/** An event, with what its journey says about its place in the order. */
+/** An event, with the id and time of its message and its position in it. */
 export interface Arrival {
   event: MachineEvent;
   id: string;
@@ -24,15 +24,18 @@ export function microseconds(time: string): number {
   return Date.parse(time.replace(/\.\d+/, '')) * 1000 + Number(fraction.padEnd(6, '0').slice(0, 6));
 }
 
-function orderOf({ event, sentAt, place }: Arrival): Order {
+type Dated = Pick<Arrival, 'sentAt' | 'place'> & { event: Pick<MachineEvent, 'version' | 'time'> };
+export type Ordered = Pick<MachineRecord, 'order' | 'machine'>;
+
+export function orderOf({ event, sentAt, place }: Dated): Order {
   if (event.version !== undefined) return { version: event.version };
   return event.time
     ? { microseconds: microseconds(event.time), place: 0 }
     : { microseconds: sentAt * 1000, place };
 }
 
-/** Undefined when one is ordered by version and the other by time. */
-function compare(a: MachineRecord, b: MachineRecord): number | undefined {
+/** Positive if `a` is newer; a delete wins a tie. Undefined if one has a version and the other a time. */
+export function compare(a: Ordered, b: Ordered): number | undefined {
   const tieBreak = (): number =>
     Number(a.machine === null) - Number(b.machine === null) ||
     compareText(hashValue(a.machine), hashValue(b.machine));

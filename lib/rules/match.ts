@@ -1,6 +1,6 @@
 import { InputError } from '../util/problem.ts';
 import type { Match } from '../model/api/rule.ts';
-import { globMatcher, quote } from '../util/text.ts';
+import { allOf, globMatcher, quote, type Condition } from '../util/text.ts';
 import type { RuleBudget } from './budget.ts';
 import { compileExpression, type Expression } from './expression.ts';
 import type { Facts } from './facts.ts';
@@ -10,22 +10,18 @@ export interface Matcher {
   /** 3 names machines, 2 has another condition on the machine, 1 names clusters, 0 matches all. */
   specificity: number;
   matchesCluster: (namesAndAliases: string[]) => boolean;
-  /** Text is the reason why the answer is unknown. */
+  /** Returns the reason, as text, when `match.when` fails. */
   matches: (machine: Facts, budget: RuleBudget) => boolean | string;
 }
 
-const SINGLE_FACTS = [
+const LISTED_FACTS = [
+  ['roles', 'roles'],
   ['pools', 'pool'],
   ['racks', 'rack'],
   ['zones', 'zone'],
   ['states', 'state'],
   ['failureDomains', 'failureDomain'],
 ] as const;
-
-interface Condition {
-  fact: string;
-  holds: (machine: Facts) => boolean;
-}
 
 export function compileCondition(source: string): Expression {
   const expression = compileExpression(source);
@@ -35,17 +31,18 @@ export function compileCondition(source: string): Expression {
 
 export function compileMatch(match: Match): Matcher {
   const conditions = listedConditions(match);
+  const isListed = allOf([...conditions.values()]);
   const when = match.when === undefined ? undefined : compileCondition(match.when);
   const isNamed = match.machines && globMatcher(match.machines.map((name) => name.toLowerCase()));
   const isCluster = match.clusters && globMatcher(match.clusters);
-  const levels = [true, isCluster, when ?? conditions[0], isNamed];
+  const levels = [true, isCluster, when ?? conditions.size, isNamed];
 
   return {
-    facts: [...conditions.map(({ fact }) => fact), ...(when?.facts ?? [])],
+    facts: [...conditions.keys(), ...(when?.facts ?? [])],
     specificity: levels.findLastIndex(Boolean),
     matchesCluster: (names) => !isCluster || names.some(isCluster),
     matches(machine, budget) {
-      if (!conditions.every(({ holds }) => holds(machine))) return false;
+      if (!isListed(machine)) return false;
       const names = isNamed && [machine.name, machine.id, ...machine.addresses];
       if (names && !names.some((name) => isNamed(name.toLowerCase()))) return false;
       return when ? decide(when, machine, budget) : true;
@@ -60,25 +57,14 @@ function decide(when: Expression, machine: Facts, budget: RuleBudget): boolean |
   return typeof result.value === 'boolean' ? result.value : 'match.when must give true or false';
 }
 
-function listedConditions(match: Match): Condition[] {
-  const conditions: Condition[] = [];
-  const add = (fact: string, patterns: string[], read: (machine: Facts) => string | undefined): void => {
-    const isWanted = globMatcher(patterns);
-    const holds = (machine: Facts): boolean => {
-      const value = read(machine);
-      return value !== undefined && isWanted(value);
-    };
-    conditions.push({ fact, holds });
-  };
-  if (match.roles) {
-    const isWanted = globMatcher(match.roles);
-    conditions.push({ fact: 'roles', holds: (machine) => machine.roles.some(isWanted) });
-  }
-  for (const [field, fact] of SINGLE_FACTS) {
-    if (match[field]) add(fact, match[field], (machine) => machine[fact]);
+/** By the name of the fact that each reads. */
+function listedConditions(match: Match): Map<string, Condition<Facts>> {
+  const conditions = new Map<string, Condition<Facts>>();
+  for (const [field, fact] of LISTED_FACTS) {
+    if (match[field]) conditions.set(fact, [match[field], (machine) => machine[fact]]);
   }
   for (const [name, patterns] of Object.entries(match.attributes ?? {})) {
-    add(`attributes.${name}`, patterns, (machine) => machine.attributes.get(name));
+    conditions.set(`attributes.${name}`, [patterns, (machine) => machine.attributes.get(name)]);
   }
   return conditions;
 }

@@ -1,10 +1,9 @@
 import type { Deployment } from '../aws/deployment.ts';
 import { readSecret } from '../aws/secrets.ts';
 import type { Telemetry } from '../aws/telemetry.ts';
-import { hasValidSignature, type WebhookResult } from '../inventory/sources/netbox/webhook.ts';
+import { hasValidSignature, readWebhook, type WebhookResult } from '../inventory/sources/netbox/webhook.ts';
 import { MINUTE } from '../util/duration.ts';
 import { sourceNameSchema } from '../model/api/machine.ts';
-import { readWebhook } from './ingest/interpret.ts';
 
 export interface WebhookCall {
   method: string;

@@ -52,3 +52,16 @@ function matchesParts(parts: string[], text: string): boolean {
   }
   return position <= text.length - last.length;
 }
+
+/** Patterns for one fact, and how to read that fact. */
+export type Condition<T> = [patterns: readonly string[], read: (subject: T) => string[] | string | undefined];
+
+/** A subject matches when every condition has a pattern that matches the fact, or one item of it. */
+export function allOf<T>(conditions: Condition<T>[]): (subject: T) => boolean {
+  const tests = conditions.map(([patterns, read]) => ({ isWanted: globMatcher(patterns), read }));
+  return (subject) =>
+    tests.every(({ isWanted, read }) => {
+      const fact = read(subject);
+      return typeof fact === 'string' ? isWanted(fact) : fact?.some(isWanted);
+    });
+}

@@ -1,18 +1,17 @@
 // Tells the formats that are written in JSON or YAML apart, and finds their records.
 import { isRecord } from '../../util/hash.ts';
 import { messageOf } from '../../util/problem.ts';
-import { objectsOf, type SourceSpec } from '../../model/api/source.ts';
+import type { SourceSpec } from '../../model/api/source.ts';
 import { plural, printable } from '../../util/text.ts';
 import { rejected, type Admit } from '../admit.ts';
 import { textOf } from '../draft.ts';
 import { unwrap } from '../envelopes.ts';
-import { ansibleHosts, isAnsibleList, isRawAnsible, RAW_ANSIBLE_HINT } from '../sources/ansible/index.ts';
-import { isApiObject, judgeObject, kindOfObject } from '../sources/netbox/objects.ts';
-import { isWebhookBody } from '../sources/netbox/webhook.ts';
+import { askSources } from '../sources/index.ts';
+import { kindOfObject } from '../sources/netbox/objects.ts';
 import { enforce } from '../../util/limits.ts';
 import { MAX_RECORDS } from './limits.ts';
-import { LineError, type Entry, type Parsed } from './parsed.ts';
-import { isEvent, judgeEvent, judgeSavedWebhook } from './saved-events.ts';
+import { LineError, type Entry, type FileResult, type Parsed } from './parsed.ts';
+import { isEvent, judgeEvent } from './saved-events.ts';
 
 interface Page extends Record<string, unknown> {
   results: unknown[];
@@ -25,7 +24,7 @@ const isEnvelope = (value: unknown): boolean =>
 
 const fault = (line: number, reason: string): Entry => ({ line, judge: () => rejected(reason) });
 
-/** One page of several must not pass for the whole inventory. */
+/** Reports a NetBox list whose pages are not all there, so that a part is not taken for the whole inventory. */
 function missingPages(pages: Page[], lines: Parsed['lines']): Entry[] {
   const byKind = new Map<unknown, { first: Page; count: number; ids: Set<unknown> }>();
   for (const page of pages) {
@@ -43,18 +42,21 @@ function missingPages(pages: Page[], lines: Parsed['lines']): Entry[] {
     );
 }
 
-function judgeRecord(
+function judgeSavedEvent(
   value: unknown,
   place: number,
   source: SourceSpec,
   admit: Admit,
-): ReturnType<Entry['judge']> {
+): FileResult | undefined {
+  if (!isRecord(value)) return undefined;
+  const fromSource = askSources((kind) => kind.fromSavedEvent?.(value, source, admit));
+  return fromSource ?? (isEvent(value) ? judgeEvent(value, place, admit) : undefined);
+}
+
+function judgeRecord(value: unknown, place: number, source: SourceSpec, admit: Admit): FileResult {
   if (!isRecord(value)) return rejected(`record ${place + 1} is not a map with a machine's fields`);
-  if (isWebhookBody(value)) return judgeSavedWebhook(value, source, admit);
-  if (isEvent(value)) return judgeEvent(value, place, admit);
-  const kind = kindOfObject(value);
-  if (!kind) return isApiObject(value) ? rejected('is neither a device nor a virtual machine') : admit(value);
-  return objectsOf(source).includes(kind) ? judgeObject(value, kind, admit) : { kind: 'excluded' };
+  const event = judgeSavedEvent(value, place, source, admit);
+  return event ?? askSources((kind) => kind.fromFileRecord?.(value, source, admit)) ?? admit(value);
 }
 
 export function documentEntries(
@@ -65,20 +67,25 @@ export function documentEntries(
   const entries = broken.map(({ line, message }) => fault(line, message));
   const pages: Page[] = [];
 
-  const addRecord = (value: unknown, line: number): void => {
-    const place = entries.length;
-    entries.push({ line, judge: () => judgeRecord(value, place, source, admit) });
-  };
-
   const visitEnvelope = (envelope: unknown, line: number): void => {
     try {
       for (const { value } of unwrap(JSON.stringify(envelope))) {
-        if (isRecord(value) && (isEvent(value) || isWebhookBody(value))) addRecord(value, line);
-        else entries.push(fault(line, 'the envelope holds no machine event'));
+        const event = judgeSavedEvent(value, entries.length, source, admit);
+        entries.push({ line, judge: () => event ?? rejected('the envelope holds no machine event') });
       }
     } catch (thrown) {
       entries.push(fault(line, printable(messageOf(thrown))));
     }
+  };
+
+  const visitRecords = (value: unknown, line: number): void => {
+    const drafts = askSources((kind) => kind.fromFileDocument?.(value));
+    const place = entries.length;
+    if (drafts) {
+      for (const { origin, draft } of drafts)
+        entries.push({ line: lines.get(origin) ?? line, judge: () => admit(draft()) });
+    } else if (isEnvelope(value)) visitEnvelope(value, line);
+    else entries.push({ line, judge: () => judgeRecord(value, place, source, admit) });
   };
 
   const visit = (value: unknown, outerLine: number): void => {
@@ -91,19 +98,14 @@ export function documentEntries(
       visit(value.results, line);
     } else if (isRecord(value) && Array.isArray(value.machines) && !('name' in value)) {
       visit(value.machines, line);
-    } else if (isAnsibleList(value)) {
-      for (const { variables, draft } of ansibleHosts(value)) {
-        entries.push({ line: lines.get(variables) ?? line, judge: () => admit(draft()) });
-      }
-    } else if (isEnvelope(value)) {
-      visitEnvelope(value, line);
     } else {
-      addRecord(value, line);
+      visitRecords(value, line);
     }
   };
 
   for (const { value, line } of documents) {
-    if (isRawAnsible(value) && !isAnsibleList(value)) throw new LineError(line, RAW_ANSIBLE_HINT);
+    const advice = askSources((kind) => kind.adviceForDocument?.(value));
+    if (advice) throw new LineError(line, advice);
     visit(value, line);
   }
   return entries.concat(missingPages(pages, lines));

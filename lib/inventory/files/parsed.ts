@@ -1,3 +1,4 @@
+import type { Order } from '../../model/stored/items.ts';
 import type { RecordResult } from '../admit.ts';
 import type { Stated } from '../listing.ts';
 
@@ -25,12 +26,14 @@ export const LOCATED_DEPTH = 3;
 /** Where a saved event stands among those of its machine. */
 export interface Sequence {
   by: 'version' | 'time' | 'place in the file';
-  value: number;
+  order: Order;
   stated?: Stated;
 }
 
-/** One record of a file. Judging it is put off, so that the total is known and progress can be shown. */
+export type FileResult = RecordResult & { sequence?: Sequence };
+
+/** One record of a file. It is checked later, so that the total is known and progress can be shown. */
 export interface Entry {
   line: number;
-  judge: () => RecordResult & { sequence?: Sequence };
+  judge: () => FileResult;
 }

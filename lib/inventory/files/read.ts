@@ -2,7 +2,7 @@ import { InputError } from '../../util/problem.ts';
 import type { SourceSpec } from '../../model/api/source.ts';
 import { printable } from '../../util/text.ts';
 import { addVerdict, admitter } from '../admit.ts';
-import { isRawAnsibleIni, RAW_ANSIBLE_HINT } from '../sources/ansible/index.ts';
+import { askSources } from '../sources/index.ts';
 import { emptyListing, type Listing } from '../listing.ts';
 import { decodeText } from './decode.ts';
 import { documentEntries } from './documents.ts';
@@ -57,7 +57,8 @@ function entriesOfText(text: string, source: SourceSpec): Entry[] {
   // A table's title may look like a YAML key, so the table is tried first.
   const rows = tableEntries(text, source, admit);
   if (rows) return rows;
-  if (isRawAnsibleIni(text)) throw new InputError(RAW_ANSIBLE_HINT);
+  const advice = askSources((kind) => kind.adviceForText?.(text));
+  if (advice) throw new InputError(advice);
   if (YAML_KEY.test(start)) return fromDocuments(parseYaml(text));
   if (start.startsWith('[')) return fromDocuments(parseJson(text));
   throw new InputError('is not an inventory: expected JSON, YAML, or a table with a "name" column');

@@ -1,32 +1,28 @@
-// Native events and webhook bodies that were saved to a file.
+// Native events that were saved to a file.
 import { eventSchema } from '../../model/api/event.ts';
 import { isRecord } from '../../util/hash.ts';
-import type { SourceSpec } from '../../model/api/source.ts';
 import { describeIssues, validate } from '../../util/validation.ts';
 import { rejected, type Admit } from '../admit.ts';
-import { microseconds } from '../order.ts';
-import { judgeWebhook } from '../sources/netbox/webhook.ts';
-import type { Entry, Sequence } from './parsed.ts';
-
-type Judged = ReturnType<Entry['judge']>;
+import { orderOf } from '../order.ts';
+import type { FileResult, Sequence } from './parsed.ts';
 
 export const isEvent = (value: Record<string, unknown>): boolean =>
   'machine' in value || (typeof value.type === 'string' && value.type.startsWith('machine.'));
 
-function sequenceOf({ version, time }: { version?: number; time?: string }, place: number): Sequence {
-  if (version !== undefined) return { by: 'version', value: version, stated: { version } };
-  if (time !== undefined) return { by: 'time', value: microseconds(time), stated: { time } };
-  return { by: 'place in the file', value: place };
+export function sequenceOf({ version, time }: { version?: number; time?: string }, place: number): Sequence {
+  const order = orderOf({ event: { version, time }, sentAt: 0, place });
+  if (version !== undefined) return { by: 'version', order, stated: { version } };
+  return time === undefined ? { by: 'place in the file', order } : { by: 'time', order, stated: { time } };
 }
 
-export function judgeEvent(saved: Record<string, unknown>, place: number, admit: Admit): Judged {
+export function judgeEvent(saved: Record<string, unknown>, place: number, admit: Admit): FileResult {
   const { machine, version, force, ...rest } = saved;
   const verdict = isRecord(machine) ? admit(machine) : undefined;
   const result = validate(eventSchema, {
     ...rest,
     // YAML is read without numbers.
     version: typeof version === 'string' && /^\d+(\.0+)?$/.test(version) ? Number(version) : version,
-    // The machine has been judged, as its Source maps it.
+    // The machine was checked above, after its Source's mapping, so a stand-in takes its place.
     machine: verdict ? { name: 'judged' } : machine,
   });
   if (!result.ok) return rejected(describeIssues(result.issues), verdict?.id);
@@ -36,13 +32,4 @@ export function judgeEvent(saved: Record<string, unknown>, place: number, admit:
   if ('source' in saved) sequence.stated = { ...sequence.stated, source: event.source };
   if (event.type === 'machine.deleted') return { kind: 'deleted', id: event.id, sequence };
   return { ...(verdict ?? rejected('machine: is required')), sequence };
-}
-
-export function judgeSavedWebhook(
-  body: Parameters<typeof judgeWebhook>[0],
-  source: SourceSpec,
-  admit: Admit,
-): Judged {
-  const judged = judgeWebhook(body, source, admit);
-  return 'ignored' in judged ? { kind: 'excluded' } : { ...judged.verdict, sequence: sequenceOf(judged, 0) };
 }

@@ -1,12 +1,12 @@
 // Decides between records of one file that speak of the same machine.
-import { compareText, hashValue } from '../../util/hash.ts';
 import { quote, someOf } from '../../util/text.ts';
 import { rejected, type RecordResult } from '../admit.ts';
-import type { Sequence } from './parsed.ts';
+import { compare, type Ordered } from '../order.ts';
+import type { FileResult } from './parsed.ts';
 
 export interface Located {
   line: number;
-  verdict: RecordResult & { sequence?: Sequence };
+  verdict: FileResult;
 }
 
 /** The groups of two or more that share a key. */
@@ -24,14 +24,10 @@ function repeats(records: Located[], keyOf: (verdict: RecordResult) => string | 
   return [...groups.values()];
 }
 
-/** As in a deployment: the later event wins, and a tie goes to a delete, then to the content's hash. */
-function newer(a: Located, b: Located): Located {
-  const [first, second] = [a.verdict.sequence?.value ?? 0, b.verdict.sequence?.value ?? 0];
-  if (first !== second) return first > second ? a : b;
-  const rank = ({ verdict }: Located): string =>
-    verdict.kind === 'machine' ? hashValue(verdict.machine) : '~';
-  return compareText(rank(a), rank(b)) >= 0 ? a : b;
-}
+const ordered = ({ verdict }: Located): Ordered => ({
+  order: verdict.sequence?.order ?? { version: 0 },
+  machine: verdict.kind === 'machine' ? verdict.machine : null,
+});
 
 function refuse(group: Located[], what: string, advice: string): void {
   const lines = someOf([...new Set(group.map(({ line }) => String(line)))]);
@@ -59,12 +55,12 @@ function settleId(group: Located[]): void {
   } else if (orders.size > 1) {
     refuse(group, `events for ${id} cannot be put in order`, 'give all one source, and a version or a time');
   } else {
-    const winner = group.reduce(newer);
+    const winner = group.reduce((a, b) => ((compare(ordered(a), ordered(b)) ?? 0) >= 0 ? a : b));
     group.filter((record) => record !== winner).forEach(drop);
   }
 }
 
-/** Two such records would claim the same node. */
+/** Records with the same key would claim the same node. */
 function nodeKey(verdict: RecordResult): string | undefined {
   if (verdict.kind !== 'machine') return undefined;
   const { cluster = '', providerId = '', name } = verdict.machine;

@@ -1,10 +1,10 @@
 // The records of a CSV or TSV file.
-import { objectsOf, type SourceSpec } from '../../model/api/source.ts';
+import type { SourceSpec } from '../../model/api/source.ts';
 import { plural, quote } from '../../util/text.ts';
 import { rejected, type Admit } from '../admit.ts';
-import { columnKey, type Draft } from '../draft.ts';
+import { columnKey } from '../draft.ts';
 import { columnReader, fieldOfTitle, pathOfTitle } from './columns.ts';
-import { isNetboxExport, kindOfExport, netboxRowReader } from '../sources/netbox/csv.ts';
+import { askSources } from '../sources/index.ts';
 import { parseTable, type HeaderScore, type Row } from './csv.ts';
 import { LineError, type Entry } from './parsed.ts';
 
@@ -29,20 +29,7 @@ function refuseRepeatedColumns({ line, cells }: Row): void {
   });
 }
 
-function rowReader({ line, cells: titles }: Row, source: SourceSpec): (cells: string[]) => Draft {
-  if (!isNetboxExport(titles, source)) return columnReader(titles);
-  const objects = objectsOf(source);
-  const kind = kindOfExport(titles) ?? (objects.length === 1 ? objects[0] : undefined);
-  if (!kind && titles.some((title) => columnKey(title) === 'id')) {
-    throw new LineError(
-      line,
-      'cannot tell devices from virtual machines; export the Rack or VCPUs column too',
-    );
-  }
-  return netboxRowReader(titles, kind ?? 'device');
-}
-
-/** Cells that have slipped may have taken the id with them, so such a row has no identity. */
+/** Why a row does not fit the header. Such a row is rejected without an id, which may be in the wrong column. */
 function misfit(cells: string[], width: number): string | undefined {
   if (cells.length < width)
     return `has ${plural(cells.length, 'cell')} where the header has ${width}; is it cut short?`;
@@ -59,7 +46,7 @@ export function tableEntries(text: string, source: SourceSpec, admit: Admit): En
 
   const titles = table.header.cells;
   const width = titles.findLastIndex(Boolean) + 1;
-  const read = rowReader(table.header, source);
+  const read = askSources((kind) => kind.fromTable?.(table.header, source)) ?? columnReader(titles);
   const isComment = ({ cells: [first = '', ...rest] }: Row): boolean =>
     first.startsWith('#') && (!rest.some(Boolean) || fieldOfTitle(titles[0] ?? '') === 'name');
   return table.rows

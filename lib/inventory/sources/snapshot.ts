@@ -2,21 +2,8 @@
 import type { SourceSpec } from '../../model/api/source.ts';
 import { quote, someOf } from '../../util/text.ts';
 import { addVerdict, rejected, type RecordResult } from '../admit.ts';
-import { emptyListing, type Listing } from '../listing.ts';
-
-export interface PullContext {
-  readSecret: (id: string) => Promise<string>;
-  signal: AbortSignal;
-}
-
-/** A complete reading of a source. */
-export interface Snapshot {
-  listing: Listing;
-  /** RFC 3339. Any change that the listing may have missed sorts after it. */
-  startedAt: string;
-  /** Of ids that the listing lacks, those that are really gone or no longer count. */
-  confirmGone: (ids: string[]) => Promise<string[]>;
-}
+import { absenceFrom, emptyListing, type Listing } from '../listing.ts';
+import type { Snapshot } from './types.ts';
 
 /** Verdicts by the source's own name for each record, such as `device-12`. */
 export type Verdicts = Map<string, RecordResult>;
@@ -41,12 +28,6 @@ export function listingOf(verdicts: Verdicts): Listing {
   return listing;
 }
 
-/** The ids that a listing proves absent: none, if one of its records could be any of them. */
-export function absentFrom({ machines, rejected }: Listing, ids: string[]): string[] {
-  const present = new Set([...machines, ...rejected].map(({ id }) => id));
-  return present.has(undefined) ? [] : ids.filter((id) => !present.has(id));
-}
-
 /** Reads the doubtful records again: just those, unless the source does not know them by our ids. */
 export function confirmer(
   source: SourceSpec,
@@ -54,12 +35,6 @@ export function confirmer(
 ): Snapshot['confirmGone'] {
   return async (ids) => {
     if (ids.length === 0) return [];
-    return absentFrom(listingOf(await (source.fields?.id ? reread.all() : reread.some(ids))), ids);
+    return ids.filter(absenceFrom(listingOf(await (source.fields?.id ? reread.all() : reread.some(ids)))));
   };
-}
-
-export function batchesOf<T>(items: T[], size: number): T[][] {
-  return Array.from({ length: Math.ceil(items.length / size) }, (_, index) =>
-    items.slice(index * size, (index + 1) * size),
-  );
 }

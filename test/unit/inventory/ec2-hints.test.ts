@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { ec2Hint, instanceOfProviderId } from '../../../lib/inventory/sources/ec2/hints.ts';
+import { ec2Hint, hintMessages, instanceOfProviderId } from '../../../lib/inventory/sources/ec2/hints.ts';
 
 const instanceId = 'i-0a1b2c3d4e5f60718';
 const [region, account] = ['eu-central-1', '111122223333'];
@@ -36,4 +36,10 @@ it.each([
   [undefined, undefined],
 ])('reads the provider id %s', (providerId, region) => {
   expect(instanceOfProviderId(providerId)).toEqual(region && { instanceId, region });
+});
+
+it('asks about the instances behind provider ids, and passes over other nodes', () => {
+  expect(hintMessages([undefined, `aws:///eu-central-1a/${instanceId}`, 'kind://docker/a'])).toEqual([
+    `{"detail-type":"EC2 Instance State-change Notification","region":"eu-central-1","detail":{"instance-id":"${instanceId}"}}`,
+  ]);
 });

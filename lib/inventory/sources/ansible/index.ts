@@ -3,6 +3,7 @@ import { compareText, isRecord } from '../../../util/hash.ts';
 import { entriesOf, isPresent, itemsOf, ownField, textOf, type Draft } from '../../draft.ts';
 import { enforce } from '../../../util/limits.ts';
 import { MAX_VALUES } from '../../files/limits.ts';
+import type { SourceKind } from '../types.ts';
 
 const IMPLICIT_GROUPS = new Set(['all', 'ungrouped']);
 const FIELD_VARIABLES = ['cluster', 'state', 'pool', 'region', 'zone', 'rack'];
@@ -15,20 +16,19 @@ const PRIVATE_VARIABLE =
 const isPrivate = (name: string): boolean =>
   PRIVATE_VARIABLE.test(name.replace(/(?<=[a-z])(?=[A-Z])|[.-]/g, '_'));
 
-export const isAnsibleList = (document: unknown): boolean =>
+const isAnsibleList = (document: unknown): boolean =>
   isRecord(ownField(ownField(document, '_meta'), 'hostvars'));
 
 /** A hosts file in INI or YAML, whose ranges and variable folders only Ansible can resolve. */
-export function isRawAnsible(document: unknown): boolean {
+function isRawAnsible(document: unknown): boolean {
   const isGroup = (group: unknown): boolean =>
     ['hosts', 'children'].some((key) => isRecord(ownField(group, key)));
   return entriesOf(document).some(([, group]) => isGroup(group));
 }
 
-export const isRawAnsibleIni = (text: string): boolean =>
-  /^\[[A-Za-z_][\w.-]*(:(children|vars))?\][ \t]*$|^\S+ +ansible_\w+=/m.test(text);
+const RAW_INI = /^\[[A-Za-z_][\w.-]*(:(children|vars))?\][ \t]*$|^\S+ +ansible_\w+=/m;
 
-export const RAW_ANSIBLE_HINT =
+const CONVERT =
   'looks like an Ansible inventory; convert it first: ansible-inventory -i FILE --list > inventory.json';
 
 const unwrap = (value: unknown): unknown => ownField(value, '__ansible_unsafe') ?? value;
@@ -78,11 +78,17 @@ function hostDraft(name: string, groups: Iterable<string>, variables: unknown): 
   };
 }
 
-export function ansibleHosts(document: unknown): { variables: unknown; draft: () => Draft }[] {
+function hostsOf(document: unknown): { origin: unknown; draft: () => Draft }[] {
   const hostvars = new Map(entriesOf(ownField(ownField(document, '_meta'), 'hostvars')));
   const groups = groupsByHost(new Map(entriesOf(document).filter(([name]) => name !== '_meta')));
   return [...new Set([...groups.keys(), ...hostvars.keys()])].map((name) => {
     const variables = hostvars.get(name);
-    return { variables, draft: () => hostDraft(name, groups.get(name) ?? [], variables) };
+    return { origin: variables, draft: () => hostDraft(name, groups.get(name) ?? [], variables) };
   });
 }
+
+export const ansible: SourceKind = {
+  fromFileDocument: (document) => (isAnsibleList(document) ? hostsOf(document) : undefined),
+  adviceForText: (text) => (RAW_INI.test(text) ? CONVERT : undefined),
+  adviceForDocument: (document) => (isRawAnsible(document) && !isAnsibleList(document) ? CONVERT : undefined),
+};

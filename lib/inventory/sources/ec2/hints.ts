@@ -7,6 +7,7 @@ export interface Ec2Hint {
   account?: string;
 }
 
+const STATE_CHANGE = 'EC2 Instance State-change Notification';
 const INSTANCE_ID = /^i-[0-9a-f]{8,32}$/;
 const REGION = /^[a-z]+(-[a-z]+)+-\d+/;
 
@@ -26,14 +27,11 @@ function hintOfArn(arn: unknown): Ec2Hint | undefined {
 
 /** The instance that an EventBridge tag or state change is about. Such events come late, twice or never. */
 export function ec2Hint(event: unknown): Ec2Hint | undefined {
-  const text = (map: unknown, key: string): string | undefined => textOf(ownField(map, key));
-  switch (text(event, 'detail-type')) {
-    case 'EC2 Instance State-change Notification':
-      return hintOf(
-        text(ownField(event, 'detail'), 'instance-id'),
-        text(event, 'region'),
-        text(event, 'account'),
-      );
+  const text = (key: string): string | undefined => textOf(ownField(event, key));
+  const detail = ownField(event, 'detail');
+  switch (text('detail-type')) {
+    case STATE_CHANGE:
+      return hintOf(textOf(ownField(detail, 'instance-id')), text('region'), text('account'));
     case 'Tag Change on Resource':
       return itemsOf(ownField(event, 'resources')).map(hintOfArn).find(isPresent);
     default:
@@ -45,4 +43,14 @@ export function ec2Hint(event: unknown): Ec2Hint | undefined {
 export function instanceOfProviderId(providerId: string | undefined): Ec2Hint | undefined {
   const [, zone, id] = /^aws:\/{2,3}([\w-]+)\/([\w-]+)$/.exec(providerId ?? '') ?? [];
   return hintOf(id, zone);
+}
+
+/** Message bodies that make the ingest function read the instances behind these Nodes' provider ids. */
+export function hintMessages(providerIds: (string | undefined)[]): string[] {
+  return providerIds
+    .map(instanceOfProviderId)
+    .filter(isPresent)
+    .map(({ instanceId, region }) =>
+      JSON.stringify({ 'detail-type': STATE_CHANGE, region, detail: { 'instance-id': instanceId } }),
+    );
 }

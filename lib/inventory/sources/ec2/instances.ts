@@ -3,12 +3,16 @@ import { DescribeInstancesCommand, EC2Client, type DescribeInstancesRequest } fr
 import pMap from 'p-map';
 import { SECOND } from '../../../util/duration.ts';
 import { messageOf } from '../../../util/problem.ts';
-import type { SourceSpec } from '../../../model/api/source.ts';
+import { chunks } from '../../../util/lists.ts';
+import type { Config } from '../../../model/api/config.ts';
+import type { MachineEvent } from '../../../model/api/event.ts';
+import { sourceSpecSchema, type SourceSpec } from '../../../model/api/source.ts';
 import { admitter, type RecordResult } from '../../admit.ts';
 import { isInstanceId, type Ec2Hint } from './hints.ts';
 import { instanceDraft } from './draft.ts';
 import type { Listing } from '../../listing.ts';
-import { batchesOf, confirmer, listingOf, type Snapshot, type Verdicts } from '../snapshot.ts';
+import { confirmer, listingOf, type Verdicts } from '../snapshot.ts';
+import type { Meaning, Snapshot } from '../types.ts';
 
 const PAGE_SIZE = 1000;
 const MAX_FILTER_VALUES = 200;
@@ -67,7 +71,7 @@ async function describeAll(queries: Query[], source: SourceSpec, signal?: AbortS
 }
 
 const queriesFor = (region: string, ids: string[]): Query[] =>
-  batchesOf([...new Set(ids)], MAX_FILTER_VALUES).map((batch) => ({ region, ids: batch }));
+  chunks([...new Set(ids)], MAX_FILTER_VALUES).map((batch) => ({ region, ids: batch }));
 
 /**
  * Reads the hinted instances. One that is terminated or no longer counts is deleted. One that EC2 does
@@ -92,17 +96,27 @@ export async function readInstances(
 
 export async function listEc2(regions: string[], source: SourceSpec, signal: AbortSignal): Promise<Snapshot> {
   const startedAt = new Date(Date.now() - CONSISTENCY_LAG).toISOString();
-  const all = (): Promise<Verdicts> =>
-    describeAll(
-      regions.map((region) => ({ region })),
-      source,
-      signal,
-    );
+  const read = (queries: Query[]): Promise<Verdicts> => describeAll(queries, source, signal);
+  const all = (): Promise<Verdicts> => read(regions.map((region) => ({ region })));
   const some = (ids: string[]): Promise<Verdicts> =>
-    describeAll(
-      regions.flatMap((region) => queriesFor(region, ids.filter(isInstanceId))),
-      source,
-      signal,
-    );
+    read(regions.flatMap((region) => queriesFor(region, ids.filter(isInstanceId))));
   return { listing: listingOf(await all()), startedAt, confirmGone: confirmer(source, { all, some }) };
+}
+
+/** Reads the instance that an event names, since EC2's events come late, twice or out of order. */
+export async function reread(hint: Ec2Hint, config: Config): Promise<Meaning> {
+  const declared = config.sources.filter(({ spec }) => spec.type === 'ec2');
+  const sources =
+    declared.length > 0 ? declared : [{ name: 'ec2', spec: sourceSpecSchema.parse({ type: 'ec2' }) }];
+  const meaning: Meaning = { events: [] };
+  for (const { name: source, spec } of sources) {
+    const time = new Date().toISOString();
+    const { machines, deleted, rejected } = await readInstances([hint], spec, AbortSignal.timeout(10_000));
+    meaning.events.push(
+      ...machines.map((machine): MachineEvent => ({ type: 'machine.upserted', source, time, machine })),
+      ...deleted.map((id): MachineEvent => ({ type: 'machine.deleted', source, time, id })),
+    );
+    meaning.refusal ??= rejected[0]?.message;
+  }
+  return meaning;
 }

@@ -1,6 +1,8 @@
 // NetBox's CSV export. A row is rebuilt as the API's object, so that both give the same machine.
-import type { ObjectKind, SourceSpec } from '../../../model/api/source.ts';
+import { objectsOf, type ObjectKind, type SourceSpec } from '../../../model/api/source.ts';
 import { columnKey, splitList, type Draft } from '../../draft.ts';
+import type { Row } from '../../files/csv.ts';
+import { LineError } from '../../files/parsed.ts';
 import { netboxDraft } from './objects.ts';
 
 const TYPICAL = [
@@ -41,7 +43,7 @@ function fieldOf(title: string): string {
   return RENAMED.get(key) ?? key;
 }
 
-export function isNetboxExport(titles: string[], { type }: SourceSpec): boolean {
+function isNetboxExport(titles: string[], { type }: SourceSpec): boolean {
   const keys = new Set(titles.map(columnKey));
   if (type === 'generic' || !keys.has('name')) return false;
   const typical = keys.has('status') ? TYPICAL.filter((key) => keys.has(key)).length : 0;
@@ -51,14 +53,22 @@ export function isNetboxExport(titles: string[], { type }: SourceSpec): boolean 
 }
 
 /** Undefined when no column tells devices from virtual machines. */
-export function kindOfExport(titles: string[]): ObjectKind | undefined {
+function kindOfExport(titles: string[]): ObjectKind | undefined {
   const has = (...fields: string[]): boolean => titles.some((title) => fields.includes(fieldOf(title)));
   if (has('rack', 'manufacturer')) return 'device';
   if (has('vcpus', 'memory', 'disk', 'device')) return 'vm';
   return has('type', 'location') ? 'device' : undefined;
 }
 
-export function netboxRowReader(titles: string[], kind: ObjectKind): (cells: string[]) => Draft {
+export function exportReader(header: Row, source: SourceSpec): ((cells: string[]) => Draft) | undefined {
+  const titles = header.cells;
+  if (!isNetboxExport(titles, source)) return undefined;
+  const objects = objectsOf(source);
+  const kind = kindOfExport(titles) ?? (objects.length === 1 ? objects[0] : undefined);
+  if (!kind && titles.some((title) => columnKey(title) === 'id')) {
+    const reason = 'cannot tell devices from virtual machines; export the Rack or VCPUs column too';
+    throw new LineError(header.line, reason);
+  }
   const fields = titles.map(fieldOf);
   return (cells) => {
     const filled = fields
@@ -69,10 +79,10 @@ export function netboxRowReader(titles: string[], kind: ObjectKind): (cells: str
       .filter(([field]) => field && !BUILT_IN.has(field))
       .map(([field, cell]) => [field, /^(true|false)$/i.test(cell) ? cell.toLowerCase() : cell] as const);
     const nested = {
-      device_type: kind === 'device' ? { model: row.type, manufacturer: row.manufacturer } : undefined,
+      device_type: kind !== 'vm' ? { model: row.type, manufacturer: row.manufacturer } : undefined,
       tags: splitList(row.tags),
       custom_fields: Object.fromEntries(custom),
     };
-    return netboxDraft({ ...row, ...nested }, kind);
+    return netboxDraft({ ...row, ...nested }, kind ?? 'device');
   };
 }

@@ -1,17 +1,12 @@
 import { objectsOf, type NetboxPull, type ObjectKind, type SourceSpec } from '../../../model/api/source.ts';
+import { chunks } from '../../../util/lists.ts';
 import { plural } from '../../../util/text.ts';
 import { admitter } from '../../admit.ts';
 import { MAX_RECORDS } from '../../files/limits.ts';
 import { judgeObject, netboxId } from './objects.ts';
 import { NetboxApi, type Page } from './api.ts';
-import {
-  batchesOf,
-  confirmer,
-  listingOf,
-  type PullContext,
-  type Snapshot,
-  type Verdicts,
-} from '../snapshot.ts';
+import { confirmer, listingOf, type Verdicts } from '../snapshot.ts';
+import type { PullContext, Snapshot } from '../types.ts';
 
 const PATHS: Record<ObjectKind, string> = { device: 'dcim/devices/', vm: 'virtualization/virtual-machines/' };
 
@@ -26,7 +21,8 @@ type FetchPage = (offset: number) => Promise<Page>;
 /** Every object of one list. Throws if fewer arrive than NetBox counts. */
 async function* objectsIn(fetchPage: FetchPage, path: string): AsyncGenerator<Page['results'][number]> {
   const seen = new Set<number>();
-  let [offset, count] = [0, 0];
+  let offset = 0;
+  let count = 0;
   for (;;) {
     const page = await fetchPage(offset);
     if (page.count > MAX_RECORDS) throw new Error(`${path} has more than ${plural(MAX_RECORDS, 'record')}`);
@@ -77,19 +73,13 @@ export async function listNetbox(
   };
   const all = (): Promise<Verdicts> => read(kinds.map((kind) => ({ kind, id: [] })));
   const some = (ids: string[]): Promise<Verdicts> =>
-    read(
-      kinds.flatMap((kind) => batchesOf(numbersOf(kind, ids), IDS_PER_REQUEST).map((id) => ({ kind, id }))),
-    );
+    read(kinds.flatMap((kind) => chunks(numbersOf(kind, ids), IDS_PER_REQUEST).map((id) => ({ kind, id }))));
 
   // Webhooks are dated by NetBox's clock. An answer is dated when it is ready, so the time is asked for first.
   const askedAt = Date.now();
   const { servedAt = askedAt } = await fetchPage(kinds[0] ?? 'device', { limit: '1' });
-  const listing = listingOf(await all());
-  return {
-    listing,
-    startedAt: new Date(servedAt).toISOString(),
-    confirmGone: confirmer(source, { all, some }),
-  };
+  const startedAt = new Date(servedAt).toISOString();
+  return { listing: listingOf(await all()), startedAt, confirmGone: confirmer(source, { all, some }) };
 }
 
 function numbersOf(kind: ObjectKind, ids: string[]): string[] {

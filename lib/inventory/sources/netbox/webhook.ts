@@ -1,10 +1,11 @@
 // Webhooks of NetBox and Nautobot.
 import { createHmac, timingSafeEqual } from 'node:crypto';
 import * as z from 'zod';
+import { sourceSettings, type Config } from '../../../model/api/config.ts';
 import type { MachineEvent } from '../../../model/api/event.ts';
 import { isRecord } from '../../../util/hash.ts';
 import { objectsOf, type ObjectKind, type SourceSpec } from '../../../model/api/source.ts';
-import { quote } from '../../../util/text.ts';
+import { didYouMean, quote } from '../../../util/text.ts';
 import { expectedOneOf } from '../../../util/validation.ts';
 import { admitter, rejected, type Admit, type RecordResult } from '../../admit.ts';
 import { textOf } from '../../draft.ts';
@@ -103,4 +104,11 @@ export function webhookEvents(body: unknown, sourceName: string, source: SourceS
     case 'rejected':
       return { kind: 'rejected', reason: verdict.reason };
   }
+}
+
+/** Refuses an unknown source, or a mistyped URL would add one whose records claim the same nodes. */
+export function readWebhook(body: unknown, source: string, config: Config): WebhookResult {
+  const known = ['netbox', 'nautobot', ...config.sources.map(({ name }) => name)];
+  if (known.includes(source)) return webhookEvents(body, source, sourceSettings(config, source));
+  return { kind: 'rejected', reason: `no Source is named ${quote(source)}${didYouMean(source, known)}` };
 }

@@ -4,8 +4,10 @@ import { buffer } from 'node:stream/consumers';
 import { messageOf } from '../../../util/problem.ts';
 import type { S3Pull, SourceSpec } from '../../../model/api/source.ts';
 import { MAX_INVENTORY_BYTES, TOO_LARGE } from '../../files/limits.ts';
-import { readInventory } from '../../files/read.ts';
-import { absentFrom, type Snapshot } from '../snapshot.ts';
+import { absenceFrom } from '../../listing.ts';
+import type { ReadFile, Snapshot } from '../types.ts';
+
+type S3Source = Extract<SourceSpec, { type: 's3' }>;
 
 async function download({ bucket, key, region }: S3Pull, abortSignal: AbortSignal): Promise<Buffer> {
   const client = new S3Client({ region, followRegionRedirects: true });
@@ -19,14 +21,14 @@ async function download({ bucket, key, region }: S3Pull, abortSignal: AbortSigna
   }
 }
 
-export async function listS3(pull: S3Pull, source: SourceSpec, signal: AbortSignal): Promise<Snapshot> {
-  const name = `s3://${pull.bucket}/${pull.key}`;
+export async function listS3(source: S3Source, signal: AbortSignal, read: ReadFile): Promise<Snapshot> {
+  const name = `s3://${source.pull.bucket}/${source.pull.key}`;
   // Not the object's own time: when only the Source's mapping changes, the new reading must still win.
   const startedAt = new Date().toISOString();
-  const bytes = await download(pull, signal).catch((cause: unknown) => {
+  const bytes = await download(source.pull, signal).catch((cause: unknown) => {
     throw new Error(`${name}: ${messageOf(cause)}`, { cause });
   });
-  const listing = readInventory(bytes, { name, source });
+  const listing = read(bytes, { name, source });
   // An object is replaced whole, so nothing can have shifted.
-  return { listing, startedAt, confirmGone: (ids) => Promise.resolve(absentFrom(listing, ids)) };
+  return { listing, startedAt, confirmGone: (ids) => Promise.resolve(ids.filter(absenceFrom(listing))) };
 }

@@ -1,0 +1,24 @@
+import type { Meaning, SourceKind } from '../types.ts';
+import { ec2Hint } from './hints.ts';
+
+export const ec2: SourceKind = {
+  list(source, { signal }) {
+    const pull = source.type === 'ec2' ? source.pull : undefined;
+    return pull && import('./instances.ts').then(({ listEc2 }) => listEc2(pull.regions, source, signal));
+  },
+  fromEvent(item, config) {
+    const hint = ec2Hint(item);
+    return hint && import('./instances.ts').then(({ reread }) => reread(hint, config).catch(refuseIfDenied));
+  },
+};
+
+/** Refuses the event when the function lacks the permission, which a retry would not bring. */
+function refuseIfDenied(thrown: unknown): Meaning {
+  const isDenied =
+    thrown instanceof Error && thrown.cause instanceof Error && thrown.cause.name === 'UnauthorizedOperation';
+  if (!isDenied) throw thrown;
+  return {
+    events: [],
+    refusal: "the function may not read EC2 instances; deploy with the stack's inventory.ec2 option",
+  };
+}
