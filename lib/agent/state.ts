@@ -6,11 +6,15 @@ import type { Host } from './host/host.ts';
 
 const FORMAT = 1;
 
+/** Keeps fields that a newer agent wrote, though the type shows only those that this one knows. */
+const stored = <Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape> =>
+  z.looseObject(shape) as never;
+
 /** Our part of the kubelet's configuration. Null is none at all: the node's original. */
-const layerSchema = z.object({ revision: z.string(), text: z.string() }).nullable();
+const layerSchema = stored({ revision: z.string(), text: z.string() }).nullable();
 export type Layer = z.infer<typeof layerSchema>;
 
-const outcomeSchema = z.object({
+const outcomeSchema = stored({
   id: z.string(),
   state: z.enum(['applied', 'failed']),
   reason: z.string().optional(),
@@ -18,7 +22,7 @@ const outcomeSchema = z.object({
 });
 export type Outcome = z.infer<typeof outcomeSchema>;
 
-const attemptSchema = z.object({
+const attemptSchema = stored({
   /** The pointer that it answers. */
   id: z.string(),
   target: layerSchema,
@@ -39,7 +43,7 @@ const attemptSchema = z.object({
 });
 export type Attempt = z.infer<typeof attemptSchema>;
 
-const launchSchema = z.object({
+const launchSchema = stored({
   args: z.array(z.string()),
   folder: z.string(),
   unit: z.string().optional(),
@@ -47,7 +51,7 @@ const launchSchema = z.object({
 });
 export type Launch = z.infer<typeof launchSchema>;
 
-const mainFileSchema = z.object({
+const mainFileSchema = stored({
   path: z.string(),
   original: z.string(),
   /** The layers that the file may hold: the one written last, and the one before it. */
@@ -55,7 +59,7 @@ const mainFileSchema = z.object({
 });
 export type MainFileRecord = z.infer<typeof mainFileSchema>;
 
-const stateSchema = z.object({
+const stateSchema = stored({
   v: z.literal(FORMAT),
   /** The last layer that soaked. */
   good: layerSchema,

@@ -57,9 +57,8 @@ export class Kubelet {
       ({ launch }) => parseFlags(launch?.args ?? []).get('hostname-override') === this.#options.node,
     );
     const found = named ?? (candidates.length === 1 ? candidates[0] : undefined);
-    if (found && canonicalJson(found.launch) !== canonicalJson(this.#launch)) {
-      this.#store.save({ launch: found.launch });
-    }
+    const launch = found?.launch && { ...this.#launch, ...found.launch };
+    if (launch && canonicalJson(launch) !== canonicalJson(this.#launch)) this.#store.save({ launch });
     return (this.#pid = found?.pid);
   }
 

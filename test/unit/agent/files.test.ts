@@ -26,6 +26,17 @@ test('a write follows absolute links within the host root, and keeps the permiss
   expect(readdirSync(join(root, 'data'))).toEqual(['config']);
 });
 
+test('state keeps the fields of a newer agent', () => {
+  const good = { revision: 'r', text: '{}', signature: 's' };
+  const state = { v: 1, good, launch: { args: [], folder: '/', user: 'u' }, profile: { os: 'x' } };
+  writeFileSync(join(root, 'state.json'), JSON.stringify(state));
+  const outcome = { id: 'p', state: 'applied' };
+
+  new StateFile(new Host(root), '/').save({ outcome });
+
+  expect(JSON.parse(readFileSync(join(root, 'state.json'), 'utf8'))).toEqual({ ...state, outcome });
+});
+
 test('damaged state is refused, not overwritten', () => {
   writeFileSync(join(root, 'state.json'), '{"v": 1, "good": 5}');
   expect(() => new StateFile(new Host(root), '/')).toThrow('/state.json is damaged');
