@@ -1,5 +1,6 @@
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { ActionOnInvalid } from '@kubernetes/client-node/dist/config_types.js';
+// js-yaml, because the client library reads the same file with it, and the two must agree.
 import { load } from 'js-yaml';
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';

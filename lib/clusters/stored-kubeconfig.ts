@@ -1,3 +1,4 @@
+// js-yaml, because the client library already brings it into the functions' bundles, which `yaml` would enlarge.
 import { load } from 'js-yaml';
 import { X509Certificate } from 'node:crypto';
 import { createSecureContext } from 'node:tls';

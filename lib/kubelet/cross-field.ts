@@ -2,7 +2,8 @@
 // for a half that is not given, and the message asks for that half.
 import { MINUTE } from '../util/duration.ts';
 import type { FieldIssue } from '../util/validation.ts';
-import { parseGoDuration, parseQuantity } from './quantity.ts';
+import { parseGoDuration } from '../util/duration.ts';
+import { parseQuantity } from './quantity.ts';
 import { EVICTION_SIGNALS } from './schema-resources.ts';
 import type { FieldName, KubeletSettings } from './schema.ts';
 

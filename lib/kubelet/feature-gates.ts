@@ -3,7 +3,7 @@ import type { KubeletFields } from '../model/stored/kubelet-annotations.ts';
 import { didYouMean } from '../util/text.ts';
 import type { FieldIssue } from '../util/validation.ts';
 import { KNOWN_GATES } from './feature-gate-names.ts';
-import { parseGoDuration } from './quantity.ts';
+import { parseGoDuration } from '../util/duration.ts';
 import type { FieldName, KubeletSettings } from './schema.ts';
 
 interface GatedField {

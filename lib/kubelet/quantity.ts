@@ -1,4 +1,4 @@
-// The notations that Kubernetes uses for amounts: quantities, percentages, durations and CPU lists.
+// The notations that Kubernetes uses for amounts: quantities, percentages and CPU lists.
 
 const QUANTITY = /^([+-]?(?:\d+(?:\.\d*)?|\.\d+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?\d+))?$/;
 const DECIMAL_EXPONENTS: Record<string, number> = {
@@ -26,26 +26,6 @@ export function parseQuantity(text: string): number | undefined {
 /** `7.5%` is 7.5. */
 export function parsePercent(text: string): number | undefined {
   return /^(\d+(\.\d*)?|\.\d+)%$/.test(text) ? Number(text.slice(0, -1)) : undefined;
-}
-
-const DURATION_PART = /(\d+(?:\.\d*)?|\.\d+)(ns|us|µs|ms|s|m|h)/g;
-const DURATION = new RegExp(`^(0|(${DURATION_PART.source})+)$`);
-const MILLISECONDS: Record<string, number> = {
-  ns: 1e-6,
-  us: 1e-3,
-  µs: 1e-3,
-  ms: 1,
-  s: 1e3,
-  m: 6e4,
-  h: 3.6e6,
-};
-
-/** Milliseconds in a duration as Go reads it, which knows smaller units than our own settings do. */
-export function parseGoDuration(text: string): number | undefined {
-  const [duration] = DURATION.exec(text) ?? [];
-  if (duration === undefined) return undefined;
-  const parts = [...duration.matchAll(DURATION_PART)];
-  return parts.reduce((sum, [, amount, unit = '']) => sum + Number(amount) * (MILLISECONDS[unit] ?? 0), 0);
 }
 
 /** The highest CPU in a list such as `0-3,8`. */

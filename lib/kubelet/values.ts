@@ -1,7 +1,8 @@
 // The kinds of value that kubelet fields hold. Numbers and text stand in for each other, nothing else does.
 import * as z from 'zod';
 import { quote } from '../util/text.ts';
-import { parseGoDuration, parsePercent, parseQuantity } from './quantity.ts';
+import { parseGoDuration } from '../util/duration.ts';
+import { parsePercent, parseQuantity } from './quantity.ts';
 
 const INT32_MAX = 2 ** 31 - 1;
 

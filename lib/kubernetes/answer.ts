@@ -1,4 +1,5 @@
 import type { IncomingMessage } from 'node:http';
+import { buffer } from 'node:stream/consumers';
 import { promisify } from 'node:util';
 import { gunzip } from 'node:zlib';
 import * as z from 'zod';
@@ -13,11 +14,7 @@ export interface Answer {
 const LONGEST_PAUSE = 5 * SECOND;
 
 export async function readAnswer(response: IncomingMessage): Promise<Answer> {
-  const raw = await new Promise<Buffer>((resolve, reject) => {
-    const chunks: Buffer[] = [];
-    response.on('data', (chunk: Buffer) => chunks.push(chunk));
-    response.on('error', reject).on('end', () => resolve(Buffer.concat(chunks)));
-  });
+  const raw = await buffer(response);
   const isGzip = response.headers['content-encoding'] === 'gzip';
   const body = isGzip ? await promisify(gunzip)(raw, { chunkSize: 1 << 20 }) : raw;
   const seconds = Number(response.headers['retry-after'] ?? 1);

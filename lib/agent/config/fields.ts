@@ -1,6 +1,8 @@
 // Reading and comparing kubelet fields that no schema has vouched for.
+// The `yaml` package, because js-yaml cannot read YAML 1.1 as the kubelet does.
 import { parse } from 'yaml';
-import { parseGoDuration, parseQuantity } from '../../kubelet/quantity.ts';
+import { parseQuantity } from '../../kubelet/quantity.ts';
+import { parseGoDuration } from '../../util/duration.ts';
 import { isRecord } from '../../util/hash.ts';
 import type { KubeletFields } from '../../model/stored/kubelet-annotations.ts';
 import type { Layer } from '../state.ts';
