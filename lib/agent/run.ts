@@ -40,7 +40,7 @@ export async function runAgent(options: AgentOptions, output: Log): Promise<neve
   }
 }
 
-/** An outage would otherwise fill the log with one line. */
+/** Logs a repeated message once in five minutes, so that an outage does not fill the log. */
 function withoutRepeats(log: Log): Log {
   let last = { message: '', at: 0 };
   return (message) => {

@@ -36,7 +36,7 @@ const attemptSchema = stored({
   troublesBefore: z.array(z.string()),
   /** How often an agent has found it unfinished. */
   interruptions: z.number(),
-  /** It only restores the last good layer, so its success is no news about the pointer. */
+  /** Set when it only restores the last good layer. Its success leaves the reported outcome as it is. */
   isRepair: z.boolean().optional(),
   /** Why it is being rolled back. */
   reason: z.string().optional(),

@@ -82,7 +82,7 @@ async function proven(
   return { api, ...access, connection: connectionId(connection), readAt: Date.now() };
 }
 
-/** A function that has just started has no client, but Secrets Manager still has the secret's previous version. */
+/** Tries the secret's previous version, since a function that has just started has no earlier client. */
 async function lastThatWorks(
   cluster: ClusterSettings,
   connection: Connection,

@@ -30,7 +30,7 @@ export async function storeKubeconfig(Name: string, cluster: string, SecretStrin
   return SecretId;
 }
 
-/** It can be restored for a week. */
+/** Schedules the secret's deletion. It can be restored for a week. */
 export async function deleteKubeconfig(SecretId: string): Promise<void> {
   await secretsClient(SecretId)
     .send(new secrets.DeleteSecretCommand({ SecretId, RecoveryWindowInDays: 7 }))
@@ -79,7 +79,8 @@ export async function admitToEks(
 /** An assumed role may have other uses in the cluster, so its entry goes only if it has no other group. */
 export async function dismissFromEks({ arn, principalArn }: EksAccess): Promise<void> {
   const { client, clusterName } = clusterOf(arn);
-  const [entry, gone] = [{ clusterName, principalArn }, absentAs(eks.ResourceNotFoundException)];
+  const entry = { clusterName, principalArn };
+  const gone = absentAs(eks.ResourceNotFoundException);
   const groups =
     (await client.send(new eks.DescribeAccessEntryCommand(entry)).catch(gone))?.accessEntry
       ?.kubernetesGroups ?? [];

@@ -19,7 +19,7 @@ import { KubeconfigFile } from './kubeconfig-file.ts';
 type Of<Type> = Extract<ClusterSource, { type: Type }>;
 type Tags = Record<string, string | undefined>;
 
-/** Throws rather than return a part. `all` lets a management cluster in another account find its role. */
+/** Throws if the listing is incomplete. `all` lets a management cluster in another account find its role. */
 export async function listClusters(source: ClusterSource, all: ClusterSource[]): Promise<Found[]> {
   switch (source.type) {
     case 'eks':

@@ -45,7 +45,7 @@ const REFUSED = {
 
 type Kubeconfig = z.infer<typeof kubeconfigSchema>;
 
-/** A kubeconfig from a secret is data, and no error may quote it. */
+/** Reads a kubeconfig from a secret. It may run no plugin and name no file, and no error quotes it. */
 export function readStoredKubeconfig(
   source: string,
   maySkipTlsVerify: boolean,

@@ -6,9 +6,9 @@ import { didYouMean, quote } from '../util/text.ts';
 import { expectedOneOf, type FieldPath } from '../util/validation.ts';
 
 /** Reports a fault in the document from which `owner` was read. */
-export type Complain = (owner: object, path: FieldPath, message: string | undefined) => void;
+export type ReportError = (owner: object, path: FieldPath, message: string | undefined) => void;
 
-export function crossCheck(config: Config, complain: Complain): void {
+export function crossCheck(config: Config, report: ReportError): void {
   const resolve = aliasResolver(config);
   const clusterNames = config.clusters.flatMap((cluster) => [
     { owner: cluster, path: ['metadata', 'name'], name: cluster.name },
@@ -24,32 +24,32 @@ export function crossCheck(config: Config, complain: Complain): void {
     name: owner.name,
     scope,
   });
-  refuseRepeats(clusterNames, complain);
+  refuseRepeats(clusterNames, report);
   refuseRepeats(
     config.rules.map((rule) => named(rule)),
-    complain,
+    report,
   );
   refuseRepeats(
     config.sources.map((source) => named(source)),
-    complain,
+    report,
   );
   refuseRepeats(
     config.pools.map((pool) => named(pool, resolve(pool.spec.cluster))),
-    complain,
+    report,
   );
 
-  complain(config.fleet, ['spec', 'startupTaint'], startupTaintFault(config, config.fleet.startupTaint));
+  report(config.fleet, ['spec', 'startupTaint'], startupTaintFault(config, config.fleet.startupTaint));
   for (const cluster of config.clusters) {
     const { startupTaint, failureDomains } = cluster.spec;
-    complain(cluster, ['spec', 'startupTaint'], startupTaintFault(config, startupTaint));
+    report(cluster, ['spec', 'startupTaint'], startupTaintFault(config, startupTaint));
     const seen = new Set<string>();
     failureDomains.forEach((domain, index) => {
       const repeat = seen.has(domain) ? `${quote(domain)} is listed twice` : undefined;
       seen.add(domain);
-      complain(cluster, ['spec', 'failureDomains', index], repeat ?? valueFault('label', domain));
+      report(cluster, ['spec', 'failureDomains', index], repeat ?? valueFault('label', domain));
     });
   }
-  for (const pool of config.pools) checkPool(pool, resolve(pool.spec.cluster), config, complain);
+  for (const pool of config.pools) checkPool(pool, resolve(pool.spec.cluster), config, report);
 }
 
 interface Name {
@@ -59,11 +59,11 @@ interface Name {
   scope?: string;
 }
 
-function refuseRepeats(names: Name[], complain: Complain): void {
+function refuseRepeats(names: Name[], report: ReportError): void {
   const seen = new Map<string, string>();
   for (const { owner, path, name, scope = '' } of names) {
     const first = seen.get(`${scope}\n${name}`);
-    if (first) complain(owner, path, `${quote(name)} is already used at ${first}`);
+    if (first) report(owner, path, `${quote(name)} is already used at ${first}`);
     else seen.set(`${scope}\n${name}`, owner.origin);
   }
 }
@@ -76,21 +76,21 @@ function startupTaintFault(config: Config, key: string | undefined): string | un
   return rule ? `the rule at ${rule.origin} sets this taint, which would never be lifted` : keyFault(key);
 }
 
-function checkPool(pool: Pool, clusterName: string, config: Config, complain: Complain): void {
+function checkPool(pool: Pool, clusterName: string, config: Config, report: ReportError): void {
   const { failureDomain, spread } = pool.spec;
   const domains = config.clusters.find(({ name }) => name === clusterName)?.spec.failureDomains;
-  complain(pool, ['metadata', 'name'], valueFault('label', pool.name));
+  report(pool, ['metadata', 'name'], valueFault('label', pool.name));
   if (!domains) {
     const hint = didYouMean(
       clusterName,
       config.clusters.map(({ name }) => name),
     );
-    complain(pool, ['spec', 'cluster'], `no Cluster document is named ${quote(clusterName)}${hint}`);
+    report(pool, ['spec', 'cluster'], `no Cluster document is named ${quote(clusterName)}${hint}`);
   } else if (domains.length === 0) {
-    complain(pool, ['spec', 'cluster'], `cluster ${quote(clusterName)} lists no failureDomains`);
+    report(pool, ['spec', 'cluster'], `cluster ${quote(clusterName)} lists no failureDomains`);
   } else if (failureDomain !== undefined && !domains.includes(failureDomain)) {
-    complain(pool, ['spec', 'failureDomain'], expectedOneOf(domains, failureDomain));
+    report(pool, ['spec', 'failureDomain'], expectedOneOf(domains, failureDomain));
   }
   if (spread && failureDomain !== undefined)
-    complain(pool, ['spec', 'spread'], 'a pinned pool cannot be spread');
+    report(pool, ['spec', 'spread'], 'a pinned pool cannot be spread');
 }

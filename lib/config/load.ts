@@ -17,7 +17,7 @@ export async function loadConfig(path: string | undefined): Promise<ParsedConfig
     throw new InputError(`cannot read the configuration: ${messageOf(thrown)}`);
   });
   const { config, warnings } = parseConfig(files);
-  // A rule that is silently missing removes its labels.
+  // Warn about files that add no rules, since a rule that goes missing removes its labels.
   warnings.push(
     ...passedOver.map((name) => `${name} is not read, because its name does not end in .yaml, .yml or .json`),
     ...files.filter(({ text }) => text.trim() === '').map(({ name }) => `${name} is empty`),

@@ -30,7 +30,7 @@ export function parseConfig(files: { name: string; text: string }[]): ParsedConf
     for (const message of parsed.errors) errors.push(message);
     for (const document of parsed.documents.flatMap(unpackList)) reader.add(document);
   }
-  // With a document missing, these would report faults that are not there.
+  // Check across documents only if all were read, or a missing one would cause false errors.
   if (errors.length === 0) reader.checkTogether();
   if (errors.length > 0) throw refusal(errors);
   if (Buffer.byteLength(JSON.stringify(reader.config)) > MAX_CONFIG_BYTES)

@@ -87,7 +87,7 @@ const TEXT_FIELDS = new Set<unknown>([
 ]);
 const NAME_FIELDS = new Set<unknown>(['cluster', 'failureDomain', 'failureDomains']);
 
-/** Where text is expected, `1.10` and `007` must not become `1.1` and `7`. */
+/** Keeps keys and text fields as they were typed, so that `1.10` and `007` do not become `1.1` and `7`. */
 function keepAsTyped(document: Document): void {
   visit(document, {
     Scalar(position, node, ancestors) {

@@ -23,12 +23,12 @@ const isBlank = (value: unknown): boolean => value === undefined || value === nu
 
 function identityOf(draft: Draft): string | undefined {
   if (!isBlank(draft.id)) return nameSchema.safeParse(draft.id).data;
-  // Beside a mistyped `id`, the name is not the identity.
+  // Fall back to the name, unless a key looks like a mistyped `id`.
   const isMistypedId = (key: string): boolean => key !== 'id' && distance(key.toLowerCase(), 'id') <= 1;
   return Object.keys(draft).some(isMistypedId) ? undefined : nameSchema.safeParse(draft.name).data;
 }
 
-/** The fault may be in the very field that the filter tests, and a typo must not read as a deletion. */
+/** Such a record is rejected even if the filter excludes it: a typo in a filtered field must not delete it. */
 const isMisshapen = (draft: Draft): boolean =>
   !isRecord(draft.attributes ?? {}) ||
   Object.keys(draft).some((key) => !Object.hasOwn(machineFields.shape, key));
@@ -55,8 +55,8 @@ export function admitter({ fields, filter, cluster }: SourceSpec): Admit {
   };
 }
 
-/** A record that does not count is left out, as if the source did not have it. */
-export function addVerdict(listing: Listing, verdict: RecordResult, place: () => string): void {
+/** Adds a record to the listing. One that the filter excludes is left out, as if the source lacked it. */
+export function addResult(listing: Listing, verdict: RecordResult, place: () => string): void {
   if (verdict.kind === 'machine') listing.machines.push(verdict.machine);
   if (verdict.kind === 'deleted') listing.deleted.push(verdict.id);
   if (verdict.kind === 'rejected') {

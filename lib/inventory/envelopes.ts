@@ -49,7 +49,7 @@ function typed(content: unknown, type: unknown): unknown {
 function parseJson(text: string, what: string): unknown {
   try {
     const value: unknown = JSON.parse(text.replace(/^\uFEFF/, ''));
-    // What cannot be written out again, for its depth, could not be set aside event by event.
+    // Refuse a value that is too deep to serialise, since its events could not be dead-lettered one by one.
     JSON.stringify(value);
     return value;
   } catch (thrown) {

@@ -1,4 +1,4 @@
-// Nearly every record is already clean, and the schema takes ten times as long as this to say so.
+// A fast check for records that need no conversion, as nearly all do. The schema takes ten times as long.
 import { isRecord } from '../util/hash.ts';
 import { machineFields, MAX_MACHINE_BYTES, type Machine } from '../model/api/machine.ts';
 import type { Draft } from './draft.ts';

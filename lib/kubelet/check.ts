@@ -37,7 +37,7 @@ export function checkKubeletFragment(
 
   const given = pick(input, (name) => !Object.hasOwn(KUBELET_TYPE, name));
   const toCheck = pick(given, (name) => !unchecked.includes(name));
-  // A whole map is never a template, whatever the caller's test says of it.
+  // Never defer the top-level map, even if `isDeferred` would.
   const walk = { isDeferred: (value: unknown) => value !== toCheck && isDeferred(value), errors };
   const checked = normalise(kubeletSchema, toCheck, [], walk) as KubeletFields;
   return {
@@ -50,7 +50,7 @@ export function checkKubeletFragment(
 /** Everything that one machine gets, rules across fields included. */
 export function checkKubeletConfig(input: KubeletFields, { unchecked }: CheckOptions): KubeletCheck {
   const check = checkKubeletFragment(input, { unchecked, isDeferred: () => false });
-  // Rules across fields rely on the types, and would only repeat a fault in other words.
+  // Skip the cross-field checks after a type error, which they would only repeat.
   if (check.errors.length > 0) return check;
   const settings = pick(check.fields, (name) => !unchecked.includes(name)) as KubeletSettings;
   return { ...check, errors: [...crossFieldErrors(settings), ...gateErrors(settings)] };

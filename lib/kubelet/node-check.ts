@@ -1,4 +1,4 @@
-// What can be judged only with the Node in hand: its size, its kubelet's version and who runs it.
+// Checks that need the Node: its size, its kubelet's version and who runs it.
 import type { KubeletFields } from '../model/stored/kubelet-annotations.ts';
 import { labelOf, type Node } from '../model/k8s/node.ts';
 import type { SettingId } from '../model/stored/ownership.ts';

@@ -100,7 +100,7 @@ function attempt(source: string, run: () => unknown): Result<unknown> {
   }
 }
 
-/** A key that the rule's own map lacks is a fault of the rule, not a fact that the machine lacks. */
+/** Whether the node reads from `machine`. A key missing from any other map is an error in the rule. */
 function isOfMachine(node: ASTNode | undefined): boolean {
   if (node?.op === 'id') return node.args === 'machine';
   return (node?.op === '.' || node?.op === '[]') && isOfMachine(node.args[0]);
@@ -118,7 +118,7 @@ function summaryOf(thrown: unknown): string {
 function factsRead(node: ASTNode, loops: number): string[] {
   const [root, field, key] = accessPath(node) ?? [];
   if (root === 'machine' && field !== undefined) {
-    // Otherwise a typo would pass for a fact that no machine has.
+    // Refuse an unknown fact, or a typo would only make the rule match nothing.
     if (!FACT_NAMES.includes(field))
       throw new Error(`a machine has no ${quote(field)}${didYouMean(field, FACT_NAMES)}`);
     return [key === undefined ? field : `${field}.${key}`];

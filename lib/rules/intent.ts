@@ -62,7 +62,7 @@ export class Rulebook {
   readonly #files: KubeletFile[];
   readonly #kubeletCache = new Map<string, KubeletResult>();
 
-  /** A cluster on older rules goes by its `newest` names, and is only observed if either says so. */
+  /** `newest` gives the name and aliases while a cluster is on older rules. `observe` in either one wins. */
   constructor(config: Config, cluster = '', newest?: ClusterSettings) {
     this.config = config;
     const known = [cluster, ...(newest?.aliases ?? [])].find((name) =>

@@ -39,7 +39,7 @@ export interface MatchedRule {
 const NONE: KubeletResult = { kubelet: 'none', problems: [] };
 const titleOf = ({ name, origin }: KubeletFile): string => `ConfigMap ${name} (${origin})`;
 
-/** Most machines share their result with many others, so `cache` spares the checks. */
+/** Merges and checks one machine's kubelet fields. Most machines share a result, which `cache` keeps. */
 export function kubeletIntent(
   machine: Facts,
   matched: MatchedRule[],

@@ -31,7 +31,7 @@ const listSchema = z.object({
 const statusSchema = z.object({ message: z.string() });
 const eventSchema = z.object({ type: z.string(), object: z.unknown() });
 
-export function troublesOf(node: OwnNode | undefined): string[] {
+export function badConditionsOf(node: OwnNode | undefined): string[] {
   return (node?.conditions ?? []).flatMap(({ type, status }) => {
     if (type === 'Ready') return status === 'True' ? [] : [NOT_READY];
     return PRESSURES.includes(type) && status === 'True' ? [type] : [];
@@ -55,7 +55,7 @@ export async function followNode(api: KubeApi, name: string, onNode: OnNode, log
       log(`cannot watch the Node, and will keep trying: ${messageOf(thrown)}`);
       failures++;
     }
-    // Spread out, or every agent of a cluster would come back at the same instant.
+    // Add jitter, or every agent of a cluster would reconnect at the same instant.
     await sleep(Math.min(LONGEST_PAUSE, 250 * 2 ** failures) * (0.5 + Math.random() / 2));
   }
 }

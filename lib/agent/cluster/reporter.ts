@@ -38,7 +38,7 @@ export class Reporter {
     this.#log = log;
   }
 
-  /** Call it often. It writes only what is new or due. */
+  /** Writes the report if it has changed or a heartbeat is due, so it is cheap to call often. */
   offer(report: AgentReport, node: OwnNode): void {
     this.#latest = { report, node };
     if (!this.#isSending && Date.now() - this.#failedAt >= RETRY_PAUSE) void this.#catchUp();
@@ -61,14 +61,16 @@ export class Reporter {
   }
 
   #isDue(report: AgentReport, node: OwnNode): boolean {
-    const [text, age] = [JSON.stringify(report), Date.now() - this.#sent.at];
-    // The watch needs a moment to show our own write.
+    const text = JSON.stringify(report);
+    const age = Date.now() - this.#sent.at;
+    // Send again if the Node lacks the report, but first give the watch time to show our own write.
     const wasLost = node.annotations[REPORT_ANNOTATION] !== text && age >= RETRY_PAUSE;
     return text !== this.#sent.text || age >= AGENT_HEARTBEAT || wasLost;
   }
 
   async #send(report: AgentReport, node: OwnNode): Promise<void> {
-    const [text, at] = [JSON.stringify(report), Date.now()];
+    const text = JSON.stringify(report);
+    const at = Date.now();
     const status = report.state === 'failed' ? 'False' : 'True';
     const wasSame = node.conditions.some(
       (other) => other.type === AGENT_CONDITION && other.status === status,

@@ -23,7 +23,7 @@ export async function fetchRevision(api: KubeApi, revision: string): Promise<Lay
   return { revision, text };
 }
 
-/** Only the canonical form, so that the kubelet cannot read into it anything that we did not see. */
+/** Accepts only canonical JSON, so that the kubelet cannot find fields in it that the agent did not check. */
 function isKubeletJson(text: string): boolean {
   try {
     const fields = JSON.parse(text) as KubeletFields;

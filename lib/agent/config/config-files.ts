@@ -33,7 +33,7 @@ export class ConfigFiles {
     const mainFile = this.#mainFile();
     const changes = this.#changes(layer, mainFile);
     const merged = this.#kubelet.configDir ? null : layer;
-    // Noted first, so that after a kill the file is known for ours whether or not it was written.
+    // Save the layer before writing it, so that after a kill the agent recognises the file in either state.
     if (mainFile) this.#store.save({ mainFile: { ...mainFile, layers: [merged, ...mainFile.layers] } });
     for (const [path, text] of changes) {
       if (text === undefined) this.#host.remove(path);
@@ -80,7 +80,7 @@ export class ConfigFiles {
     return [...wanted].filter(([path, text]) => this.#host.read(path) !== text);
   }
 
-  /** Undefined where we have no business with the main file. */
+  /** Undefined when the kubelet reads drop-ins and the agent has not edited its main file. */
   #mainFile(): MainFileRecord | undefined {
     const path = this.#kubelet.pathIn('config');
     const known = this.#store.state.mainFile;

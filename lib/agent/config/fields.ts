@@ -1,4 +1,4 @@
-// Reading and comparing kubelet fields that no schema has vouched for.
+// Reads and compares kubelet fields that have not been validated.
 // The `yaml` package, because js-yaml cannot read YAML 1.1 as the kubelet does.
 import { parse } from 'yaml';
 import { parseQuantity } from '../../kubelet/quantity.ts';
@@ -13,7 +13,7 @@ export function parseKubeletFile(text: string, name: string): KubeletFields {
     // The kubelet reads YAML 1.1, where `no` is false.
     content = parse(text, { version: '1.1', uniqueKeys: false, logLevel: 'error' });
   } catch {
-    // The parser's message would quote the file, and a report is readable by many.
+    // Drop the parser's message: it quotes the file, and anyone who can read the Node would see it.
   }
   if (!isRecord(content)) throw new Error(`${name} is not a kubelet configuration in YAML or JSON`);
   return content;

@@ -45,7 +45,8 @@ export function originalBehind(text: string, record: MainFileRecord): string {
 
 function without(found: KubeletFields, ours: KubeletFields, before: KubeletFields): KubeletFields {
   const entries = Object.entries(found).map(([key, value]): [string, unknown] => {
-    const [our, old] = [ours[key], before[key]];
+    const our = ours[key];
+    const old = before[key];
     if (our === undefined) return [key, value];
     if (!isRecord(value) || !isRecord(our)) return [key, sameValue(value, our) ? old : value];
     const rest = without(value, our, isRecord(old) ? old : {});

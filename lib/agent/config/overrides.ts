@@ -22,7 +22,8 @@ const isZero = (value: unknown): boolean =>
 /** A warning for each wanted value that the kubelet does not run with. */
 export function overriddenFields(wanted: KubeletFields, { flags, effective, running }: Observed): string[] {
   const warnings = leavesOf(wanted).flatMap((path) => {
-    const [name, value] = [path.join('.'), valueAt(wanted, path)];
+    const name = path.join('.');
+    const value = valueAt(wanted, path);
     if (INCOMPARABLE.some((prefix) => name.startsWith(prefix))) return [];
     const actual = valueAt(running ?? effective, path);
     if (sameValue(value, actual)) return [];

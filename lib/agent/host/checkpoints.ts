@@ -44,7 +44,8 @@ export interface StaleCheckpoint {
 export function staleCheckpoints(before: KubeletFields, after: KubeletFields): StaleCheckpoint[] {
   return MANAGERS.flatMap((manager) => {
     const { file, field, off, dependsOn } = manager;
-    const [from, to] = [policyOf(manager, before), policyOf(manager, after)];
+    const from = policyOf(manager, before);
+    const to = policyOf(manager, after);
     if (from !== to) return [{ file, reason: `${field} changes from ${from} to ${to}` }];
     const isResized = field === 'cpuManagerPolicy' && reservedCpuCount(before) !== reservedCpuCount(after);
     const changed =
@@ -55,7 +56,7 @@ export function staleCheckpoints(before: KubeletFields, after: KubeletFields): S
 }
 
 /** The files that name another policy than the effective one, and so would stop the kubelet for sure. */
-export function foreignCheckpoints(host: Host, rootDir: string, effective: KubeletFields): string[] {
+export function mismatchedCheckpoints(host: Host, rootDir: string, effective: KubeletFields): string[] {
   return MANAGERS.filter((manager) => {
     const policy = /"policyName":"(\w+)"/.exec(host.read(join(rootDir, manager.file)) ?? '')?.[1];
     return policy !== undefined && policy !== policyOf(manager, effective);

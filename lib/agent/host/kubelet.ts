@@ -84,7 +84,7 @@ export class Kubelet {
       const script = `journalctl --unit ${unit} --since @${since} --lines 500 --output cat --no-pager`;
       return exitReasonIn(await this.#run(script, 'journal.log', 5 * SECOND));
     } catch {
-      // The rollback matters more than its reason.
+      // Go without the reason, so that an unreadable log does not stop the rollback.
       return undefined;
     }
   }

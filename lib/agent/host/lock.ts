@@ -3,10 +3,10 @@ import { InputError } from '../../util/problem.ts';
 import type { Host } from './host.ts';
 import { commandLineOf } from './processes.ts';
 
-/** Two agents, say a DaemonSet's and a systemd unit's, would undo each other's work. */
+/** Throws if another agent uses the folder. A DaemonSet's and a systemd unit's would undo each other's work. */
 export function claimStateFolder(host: Host, folder: string): void {
   const path = join(folder, 'agent.pid');
-  // The command line tells a live agent from a stranger that has its number since a reboot.
+  // Store the command line too, since another process may have the same id after a reboot.
   const claimOf = (pid: number): string => `${pid}\n${commandLineOf(pid).join(' ')}\n`;
   const claim = host.read(path) ?? '';
   const holder = Number.parseInt(claim);

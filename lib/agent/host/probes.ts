@@ -12,7 +12,7 @@ import { valueAt } from '../config/fields.ts';
 import { valueOrDefault } from '../config/protection.ts';
 
 async function get(url: string, credentials?: Credentials): Promise<{ status?: number; body: string }> {
-  // A kubelet's serving certificate is self-signed unless the cluster goes out of its way.
+  // The certificate is not verified, because a kubelet's is self-signed by default.
   const options = {
     ...credentials,
     agent: false,

@@ -18,7 +18,7 @@ const linkOf = (pid: number, name: string): string | undefined =>
 
 export const commandLineOf = (pid: number): string[] => fileOf(pid, 'cmdline').split('\0').slice(0, -1);
 
-/** Anyone can name a program `kubelet`, in a pod too, and it must not get to say where we write. */
+/** Tells the real kubelet from a pod's program of that name, whose flags must not decide where we write. */
 export function isKubelet(pid: number): boolean {
   return (
     basename(commandLineOf(pid)[0] ?? '') === 'kubelet' &&

@@ -10,7 +10,7 @@ import { VERSION } from '../../util/version.ts';
 import { Change } from './change.ts';
 import type { Context } from '../context.ts';
 import { decide } from './decide.ts';
-import { troublesOf, type OwnNode } from '../cluster/own-node.ts';
+import { badConditionsOf, type OwnNode } from '../cluster/own-node.ts';
 import { readPointer, type PointerReading } from '../cluster/pointer.ts';
 import { Repair } from './repair.ts';
 import { Reporter } from '../cluster/reporter.ts';
@@ -27,7 +27,7 @@ export class Agent {
   readonly #change: Change;
   readonly #repair: Repair;
   readonly #reporter: Reporter;
-  /** Why a pointer has not been started. Not saved, so an agent with new flags looks at it afresh. */
+  /** Why the assigned revision was not applied. It is not saved, so an agent with new flags decides again. */
   #held?: Answer & { until: number };
 
   constructor(context: Context) {
@@ -48,10 +48,10 @@ export class Agent {
     const pointer = reading && 'pointer' in reading && !this.#isPaused ? reading.pointer : undefined;
     if (pointer) await this.#consider(pointer);
     this.#report();
-    // Once begun, an attempt is seen through whatever the Node says: its kubelet must not be left down.
-    if (store.state.attempt) await this.#change.advance(store.state.attempt, troublesOf(this.node));
+    // Finish an attempt even if the Node was paused or deleted since, so that the kubelet is not left down.
+    if (store.state.attempt) await this.#change.advance(store.state.attempt, badConditionsOf(this.node));
     this.#report();
-    if (pointer && !this.isBusy) this.#repair.check(troublesOf(this.node));
+    if (pointer && !this.isBusy) this.#repair.check(badConditionsOf(this.node));
   }
 
   get #isPaused(): boolean {
@@ -78,7 +78,7 @@ export class Agent {
     if (this.#isPaused || !isDeepStrictEqual(this.#reading(), { pointer })) return;
     if (decision.action === 'apply') {
       const { target, staleCheckpoints } = decision;
-      const troublesBefore = attempt?.troublesBefore ?? troublesOf(this.node);
+      const troublesBefore = attempt?.troublesBefore ?? badConditionsOf(this.node);
       this.#change.begin({ id, target, fallback: good, soakSeconds, staleCheckpoints, troublesBefore });
       return;
     }
@@ -118,7 +118,7 @@ export class Agent {
 
     const { id, drain } = reading.pointer;
     const { attempt, outcome } = this.#context.store.state;
-    // A repair must not hide that the pointer has failed.
+    // While a repair runs, keep reporting that the assigned revision failed.
     if (attempt?.id === id && !(attempt.isRepair && outcome?.state === 'failed')) {
       if (attempt.phase !== 'rolling-back') return { id, state: attempt.phase };
       return { id, state: 'applying', reason: `rolling back: ${attempt.reason ?? ''}` };

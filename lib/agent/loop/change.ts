@@ -3,13 +3,13 @@
 import { join } from 'node:path';
 import { SECOND } from '../../util/duration.ts';
 import { messageOf } from '../../util/problem.ts';
-import { foreignCheckpoints, staleCheckpoints } from '../host/checkpoints.ts';
+import { mismatchedCheckpoints, staleCheckpoints } from '../host/checkpoints.ts';
 import type { Context } from '../context.ts';
 import { fieldsOf } from '../config/fields.ts';
 import { overriddenFields } from '../config/overrides.ts';
 import { healthzFault, healthzUrlOf, readConfigz } from '../host/probes.ts';
 import type { Attempt, Layer, Outcome } from '../state.ts';
-import { Trial, type HealthResult } from './trial.ts';
+import { HealthCheck, type HealthResult } from './health-check.ts';
 
 const MOST_INTERRUPTIONS = 3;
 
@@ -18,7 +18,7 @@ export const nameOf = (layer: Layer): string =>
 
 export class Change {
   readonly #context: Context;
-  #running?: { trial: Trial; healthzUrl?: string };
+  #running?: { healthCheck: HealthCheck; healthzUrl?: string };
 
   constructor(context: Context) {
     this.#context = context;
@@ -30,14 +30,14 @@ export class Change {
     this.#context.log(`applying ${nameOf(plan.target)}`);
   }
 
-  /** Takes up what an earlier agent left unfinished. */
+  /** Continues the attempt that was under way when the agent last stopped. */
   resume(): void {
     const { store, log } = this.#context;
     const { attempt } = store.state;
     if (!attempt) return;
     log(`resuming ${nameOf(attempt.target)}, which was left ${attempt.phase}`);
     store.save({ attempt: { ...attempt, interruptions: attempt.interruptions + 1 } });
-    // The new configuration may be the very thing that kills the agent.
+    // Roll back after several interruptions, since the new configuration may be what kills the agent.
     if (attempt.interruptions >= MOST_INTERRUPTIONS && attempt.phase !== 'rolling-back') {
       this.#fail(attempt, `the agent was stopped ${attempt.interruptions + 1} times during the change`);
     }
@@ -50,8 +50,8 @@ export class Change {
       reason: messageOf(thrown),
     }));
     if (verdict.state === 'failed') {
-      const lastWords = await this.#context.kubelet.exitReason();
-      this.#fail(attempt, lastWords ? `${verdict.reason}: ${lastWords}` : verdict.reason);
+      const exitReason = await this.#context.kubelet.exitReason();
+      this.#fail(attempt, exitReason ? `${verdict.reason}: ${exitReason}` : verdict.reason);
     } else if (verdict.state === 'soaked') {
       this.#finish(attempt.target, await this.#success(attempt));
     } else if (verdict.state === 'up' && attempt.phase === 'rolling-back') {
@@ -64,21 +64,21 @@ export class Change {
   async #observe(attempt: Attempt, troubles: string[]): Promise<HealthResult> {
     const layer = attempt.phase === 'rolling-back' ? attempt.fallback : attempt.target;
     this.#running ??= await this.#start(attempt, layer);
-    const { trial, healthzUrl } = this.#running;
+    const { healthCheck, healthzUrl } = this.#running;
     const fault = healthzUrl && (await healthzFault(healthzUrl));
     const pid = this.#context.kubelet.find();
-    const newTroubles = troubles.filter((trouble) => !attempt.troublesBefore.includes(trouble));
-    const verdict = trial.judge(
-      { at: Date.now(), pid, fault, troubles: newTroubles },
+    const newConditions = troubles.filter((trouble) => !attempt.troublesBefore.includes(trouble));
+    const verdict = healthCheck.assess(
+      { at: Date.now(), pid, fault, troubles: newConditions },
       attempt.soakSeconds * SECOND,
     );
-    // The old kubelet may have written its checkpoint once more on its way out.
+    // Remove mismatched checkpoints again, since the old kubelet may have rewritten one as it stopped.
     if (verdict.state === 'starting' && fault) this.#removeCheckpoints([], layer);
     if (verdict.state === 'up' && attempt.phase === 'applying') this.#requireLoaded(layer);
     return verdict;
   }
 
-  async #start(attempt: Attempt, layer: Layer): Promise<{ trial: Trial; healthzUrl?: string }> {
+  async #start(attempt: Attempt, layer: Layer): Promise<{ healthCheck: HealthCheck; healthzUrl?: string }> {
     const { kubelet, files, options } = this.#context;
     const needsRestart = attempt.phase !== 'soaking' || files.differing(layer).length > 0;
     const oldPid = needsRestart ? kubelet.find() : undefined;
@@ -87,26 +87,23 @@ export class Change {
       this.#removeCheckpoints(attempt.staleCheckpoints, layer);
       await kubelet.restart();
     }
-    const terms = {
-      startedAt: Date.now(),
-      timeout: options.healthTimeout,
-      expectsProcess: kubelet.isKnown,
-      oldPid,
-    };
+    const timing = { startedAt: Date.now(), timeout: options.healthTimeout };
     return {
-      trial: new Trial(terms),
+      healthCheck: new HealthCheck({ ...timing, expectsProcess: kubelet.isKnown, oldPid }),
       healthzUrl: options.healthzUrl ?? healthzUrlOf(files.effective(layer)),
     };
   }
 
   #removeCheckpoints(stale: string[], layer: Layer): void {
     const { host, kubelet, files } = this.#context;
-    // Without the kubelet's flags and main file, the effective policy is only a guess.
-    const foreign = kubelet.isKnown ? foreignCheckpoints(host, kubelet.rootDir, files.effective(layer)) : [];
-    for (const file of [...stale, ...foreign]) host.remove(join(kubelet.rootDir, file));
+    // Look for mismatched checkpoints only if the kubelet's flags are known; otherwise its policy is a guess.
+    const mismatched = kubelet.isKnown
+      ? mismatchedCheckpoints(host, kubelet.rootDir, files.effective(layer))
+      : [];
+    for (const file of [...stale, ...mismatched]) host.remove(join(kubelet.rootDir, file));
   }
 
-  /** A healthy kubelet proves nothing about a file that it did not read. */
+  /** Throws if the kubelet cannot have read our file, since its health then says nothing about the change. */
   #requireLoaded(layer: Layer): void {
     const { kubelet, files } = this.#context;
     const [rewritten] = files.differing(layer);
@@ -133,18 +130,18 @@ export class Change {
       return;
     }
     log(`rolling back to ${nameOf(attempt.fallback)}: ${reason}`);
-    const stale = this.#staleOnTheWayBack(attempt);
+    const stale = this.#staleAfterRollback(attempt);
     store.save({ attempt: { ...attempt, phase: 'rolling-back', reason, staleCheckpoints: stale } });
     this.#running = undefined;
   }
 
-  #staleOnTheWayBack({ target, fallback, staleCheckpoints: onTheWayThere }: Attempt): string[] {
+  #staleAfterRollback({ target, fallback, staleCheckpoints: staleBefore }: Attempt): string[] {
     const { files } = this.#context;
     try {
       return staleCheckpoints(files.effective(target), files.effective(fallback)).map(({ file }) => file);
     } catch {
       // Someone else's file has become unreadable. That must not keep ours from being restored.
-      return onTheWayThere;
+      return staleBefore;
     }
   }
 

@@ -26,7 +26,7 @@ export async function decide(pointer: Pointer, context: Context): Promise<Decisi
     const leftOver = attempt?.staleCheckpoints ?? [];
     return { action: 'apply', target, staleCheckpoints: [...leftOver, ...stale.map(({ file }) => file)] };
   } catch (thrown) {
-    // Trouble with the cluster passes, and says nothing about the revision.
+    // Retry after an API error, which is no fault of the revision. Refuse after any other.
     return { action: thrown instanceof ClusterError ? 'retry' : 'refuse', reason: messageOf(thrown) };
   }
 }
@@ -38,7 +38,7 @@ async function layerFor(revision: string | null, { store, api, files, options }:
 
   const layer = await fetchRevision(api, revision);
   const changesFrom = (base: Layer): string[] => protectedChanges(fieldsOf(layer), files.effective(base));
-  // Going back to the node's own value is no more a change than keeping the present one.
+  // A protected field may keep its present value or return to the node's original one.
   const fromOriginal = changesFrom(null);
   const refused = changesFrom(good).filter(
     (name) => fromOriginal.includes(name) && !options.allowedFields.includes(name),

@@ -29,7 +29,7 @@ export class Repair {
       files.install(good);
       if (kubelet.find() === pid) return;
     }
-    // If our layer no longer works on what the distribution now has, only its own files are left.
+    // Restart with the last good layer. If that fails, fall back to the node's original configuration.
     this.#change.begin({
       id: outcome.id,
       isRepair: true,

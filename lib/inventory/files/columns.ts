@@ -53,7 +53,8 @@ function mapOfCell(cell: string): unknown {
 
 function fillerOf(path: string): Fill {
   const dot = path.indexOf('.');
-  const [map, key] = [path.slice(0, dot), path.slice(dot + 1)];
+  const map = path.slice(0, dot);
+  const key = path.slice(dot + 1);
   if (dot >= 0) return (draft, cell) => setIn(draft, map, key, cell);
   switch (path) {
     case 'roles':

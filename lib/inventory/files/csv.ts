@@ -23,7 +23,7 @@ const MAX_HEADER_LENGTH = 100 * MAX_COLUMNS;
 
 const QUOTED_CELL = /(?<=(?:^|[,;\t|]) ?)"[^"]*(?:""[^"]*)*"(?= ?(?:$|[,;\t|]))/gm;
 
-/** What a quoted cell holds must not pass for columns, or for a line of its own. */
+/** Masks separators inside quoted cells, so that the search for the header does not split on them. */
 const withoutQuotes = (text: string): string =>
   text
     .replace(QUOTED_CELL, (cell) => (/[,;\t|\n]/.test(cell) ? cell.replace(/[^\n]+/g, '?') : cell))

@@ -11,7 +11,7 @@ import { kindOfObject } from '../sources/netbox/objects.ts';
 import { enforce } from '../../util/limits.ts';
 import { MAX_RECORDS } from './limits.ts';
 import { LineError, type Entry, type FileResult, type Parsed } from './parsed.ts';
-import { isEvent, judgeEvent } from './saved-events.ts';
+import { isEvent, admitEvent } from './saved-events.ts';
 
 interface Page extends Record<string, unknown> {
   results: unknown[];
@@ -42,7 +42,7 @@ function missingPages(pages: Page[], lines: Parsed['lines']): Entry[] {
     );
 }
 
-function judgeSavedEvent(
+function admitSavedEvent(
   value: unknown,
   place: number,
   source: SourceSpec,
@@ -50,12 +50,12 @@ function judgeSavedEvent(
 ): FileResult | undefined {
   if (!isRecord(value)) return undefined;
   const fromSource = askSources((kind) => kind.fromSavedEvent?.(value, source, admit));
-  return fromSource ?? (isEvent(value) ? judgeEvent(value, place, admit) : undefined);
+  return fromSource ?? (isEvent(value) ? admitEvent(value, place, admit) : undefined);
 }
 
-function judgeRecord(value: unknown, place: number, source: SourceSpec, admit: Admit): FileResult {
+function admitRecord(value: unknown, place: number, source: SourceSpec, admit: Admit): FileResult {
   if (!isRecord(value)) return rejected(`record ${place + 1} is not a map with a machine's fields`);
-  const event = judgeSavedEvent(value, place, source, admit);
+  const event = admitSavedEvent(value, place, source, admit);
   return event ?? askSources((kind) => kind.fromFileRecord?.(value, source, admit)) ?? admit(value);
 }
 
@@ -70,7 +70,7 @@ export function documentEntries(
   const visitEnvelope = (envelope: unknown, line: number): void => {
     try {
       for (const { value } of unwrap(JSON.stringify(envelope))) {
-        const event = judgeSavedEvent(value, entries.length, source, admit);
+        const event = admitSavedEvent(value, entries.length, source, admit);
         entries.push({ line, judge: () => event ?? rejected('the envelope holds no machine event') });
       }
     } catch (thrown) {
@@ -85,7 +85,7 @@ export function documentEntries(
       for (const { origin, draft } of drafts)
         entries.push({ line: lines.get(origin) ?? line, judge: () => admit(draft()) });
     } else if (isEnvelope(value)) visitEnvelope(value, line);
-    else entries.push({ line, judge: () => judgeRecord(value, place, source, admit) });
+    else entries.push({ line, judge: () => admitRecord(value, place, source, admit) });
   };
 
   const visit = (value: unknown, outerLine: number): void => {

@@ -65,12 +65,14 @@ class JsonReader {
   }
 
   #string(): string {
-    const [text, start] = [this.#text, this.#at];
+    const text = this.#text;
+    const start = this.#at;
     let end = start + 1;
     let escaped = false;
     for (let code = text.charCodeAt(end); code !== QUOTE; code = text.charCodeAt(++end)) {
       if (code === NEWLINE || end >= text.length) throw new LineError(this.#line, 'a quote is never closed');
-      if (code === BACKSLASH) [escaped, end] = [true, end + 1];
+      escaped ||= code === BACKSLASH;
+      if (code === BACKSLASH) end++;
     }
     this.#at = end + 1;
     if (!escaped) return text.slice(start + 1, end);

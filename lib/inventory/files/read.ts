@@ -1,7 +1,7 @@
 import { InputError } from '../../util/problem.ts';
 import type { SourceSpec } from '../../model/api/source.ts';
 import { printable } from '../../util/text.ts';
-import { addVerdict, admitter } from '../admit.ts';
+import { addResult, admitter } from '../admit.ts';
 import { askSources } from '../sources/index.ts';
 import { emptyListing, type Listing } from '../listing.ts';
 import { decodeText } from './decode.ts';
@@ -94,7 +94,7 @@ export function readInventory(bytes: Uint8Array, { name, source, onProgress }: R
 
   const listing = emptyListing();
   for (const { line, verdict } of records) {
-    addVerdict(listing, verdict, () => `${file}:${line}`);
+    addResult(listing, verdict, () => `${file}:${line}`);
     const stated = 'sequence' in verdict && verdict.sequence?.stated;
     if (stated && verdict.id !== undefined) (listing.stated ??= new Map()).set(verdict.id, stated);
   }

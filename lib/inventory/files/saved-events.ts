@@ -15,7 +15,7 @@ export function sequenceOf({ version, time }: { version?: number; time?: string 
   return time === undefined ? { by: 'place in the file', order } : { by: 'time', order, stated: { time } };
 }
 
-export function judgeEvent(saved: Record<string, unknown>, place: number, admit: Admit): FileResult {
+export function admitEvent(saved: Record<string, unknown>, place: number, admit: Admit): FileResult {
   const { machine, version, force, ...rest } = saved;
   const verdict = isRecord(machine) ? admit(machine) : undefined;
   const result = validate(eventSchema, {

@@ -1,15 +1,15 @@
 // What the pull sources have in common.
 import type { SourceSpec } from '../../model/api/source.ts';
 import { quote, someOf } from '../../util/text.ts';
-import { addVerdict, rejected, type RecordResult } from '../admit.ts';
+import { addResult, rejected, type RecordResult } from '../admit.ts';
 import { absenceFrom, emptyListing, type Listing } from '../listing.ts';
 import type { Snapshot } from './types.ts';
 
-/** Verdicts by the source's own name for each record, such as `device-12`. */
-export type Verdicts = Map<string, RecordResult>;
+/** RecordResults by the source's own name for each record, such as `device-12`. */
+export type RecordResults = Map<string, RecordResult>;
 
-/** A Source that maps the id can give two records the same one. */
-export function listingOf(verdicts: Verdicts): Listing {
+/** Builds a listing, and rejects records that share an id, as they can when a Source maps it. */
+export function listingOf(verdicts: RecordResults): Listing {
   const claims = new Map<string | undefined, string[]>();
   for (const [place, { kind, id }] of verdicts) {
     if (kind !== 'machine' && kind !== 'rejected') continue;
@@ -23,15 +23,15 @@ export function listingOf(verdicts: Verdicts): Listing {
     const settled = isShared
       ? rejected(`duplicate id ${quote(verdict.id)}: ${someOf(claimants)}`, verdict.id)
       : verdict;
-    addVerdict(listing, settled, () => place);
+    addResult(listing, settled, () => place);
   }
   return listing;
 }
 
-/** Reads the doubtful records again: just those, unless the source does not know them by our ids. */
+/** Confirms deletions by reading those ids again, or every record if the Source maps its ids. */
 export function confirmer(
   source: SourceSpec,
-  reread: { all: () => Promise<Verdicts>; some: (ids: string[]) => Promise<Verdicts> },
+  reread: { all: () => Promise<RecordResults>; some: (ids: string[]) => Promise<RecordResults> },
 ): Snapshot['confirmGone'] {
   return async (ids) => {
     if (ids.length === 0) return [];

@@ -11,7 +11,7 @@ import { admitter, type RecordResult } from '../../admit.ts';
 import { isInstanceId, type Ec2Hint } from './hints.ts';
 import { instanceDraft } from './draft.ts';
 import type { Listing } from '../../listing.ts';
-import { confirmer, listingOf, type Verdicts } from '../snapshot.ts';
+import { confirmer, listingOf, type RecordResults } from '../snapshot.ts';
 import type { Meaning, Snapshot } from '../types.ts';
 
 const PAGE_SIZE = 1000;
@@ -40,9 +40,9 @@ async function describe(
   { region, ids }: Query,
   source: SourceSpec,
   abortSignal?: AbortSignal,
-): Promise<Verdicts> {
+): Promise<RecordResults> {
   const admit = admitter(source);
-  const verdicts: Verdicts = new Map();
+  const verdicts: RecordResults = new Map();
   // With InstanceIds in place of a filter, one unknown id would fail the whole call.
   const request: DescribeInstancesRequest = {
     MaxResults: PAGE_SIZE,
@@ -63,7 +63,11 @@ async function describe(
   return verdicts;
 }
 
-async function describeAll(queries: Query[], source: SourceSpec, signal?: AbortSignal): Promise<Verdicts> {
+async function describeAll(
+  queries: Query[],
+  source: SourceSpec,
+  signal?: AbortSignal,
+): Promise<RecordResults> {
   const results = await pMap(queries, (query) => describe(query, source, signal), {
     concurrency: REGIONS_AT_ONCE,
   });
@@ -96,9 +100,9 @@ export async function readInstances(
 
 export async function listEc2(regions: string[], source: SourceSpec, signal: AbortSignal): Promise<Snapshot> {
   const startedAt = new Date(Date.now() - CONSISTENCY_LAG).toISOString();
-  const read = (queries: Query[]): Promise<Verdicts> => describeAll(queries, source, signal);
-  const all = (): Promise<Verdicts> => read(regions.map((region) => ({ region })));
-  const some = (ids: string[]): Promise<Verdicts> =>
+  const read = (queries: Query[]): Promise<RecordResults> => describeAll(queries, source, signal);
+  const all = (): Promise<RecordResults> => read(regions.map((region) => ({ region })));
+  const some = (ids: string[]): Promise<RecordResults> =>
     read(regions.flatMap((region) => queriesFor(region, ids.filter(isInstanceId))));
   return { listing: listingOf(await all()), startedAt, confirmGone: confirmer(source, { all, some }) };
 }

@@ -10,7 +10,7 @@ import { printable, quote } from '../../../util/text.ts';
 import { ownField, textOf } from '../../draft.ts';
 
 const ATTEMPTS = 3;
-const PASSING_STATUSES = new Set([429, 500, 502, 503, 504]);
+const RETRIED_STATUSES = new Set([429, 500, 502, 503, 504]);
 const FIRST_WAIT = SECOND / 4;
 const LONGEST_WAIT = 10 * SECOND;
 const MAX_PAGE_BYTES = 64 * 1024 * 1024;
@@ -69,7 +69,7 @@ export class NetboxApi {
 
   async page(path: string, query: URLSearchParams): Promise<Page> {
     try {
-      return this.#pageOf(await this.#getPatiently(new URL(`${this.#root}${path}?${query.toString()}`)));
+      return this.#pageOf(await this.#getWithRetries(new URL(`${this.#root}${path}?${query.toString()}`)));
     } catch (thrown) {
       // eslint-disable-next-line preserve-caught-error -- the cause may hold the token
       throw new Error(printable(`${this.#root}${path}: ${this.#redact(messageOf(thrown))}`));
@@ -97,10 +97,10 @@ export class NetboxApi {
     return { ...page.data, servedAt: Date.parse(headers.date ?? '') || undefined };
   }
 
-  async #getPatiently(url: URL): Promise<Answer> {
+  async #getWithRetries(url: URL): Promise<Answer> {
     for (let attempt = 1; attempt < ATTEMPTS; attempt++) {
       const answer = await this.#get(url).catch(() => undefined);
-      if (answer && !PASSING_STATUSES.has(answer.status)) return answer;
+      if (answer && !RETRIED_STATUSES.has(answer.status)) return answer;
       const wait = Number(answer?.headers['retry-after']) * SECOND || FIRST_WAIT * attempt;
       await sleep(Math.min(wait, LONGEST_WAIT), undefined, { signal: this.#signal });
     }

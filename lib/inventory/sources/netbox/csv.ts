@@ -47,7 +47,7 @@ function isNetboxExport(titles: string[], { type }: SourceSpec): boolean {
   const keys = new Set(titles.map(columnKey));
   if (type === 'generic' || !keys.has('name')) return false;
   const typical = keys.has('status') ? TYPICAL.filter((key) => keys.has(key)).length : 0;
-  // A custom field may be called "Zone" too, so one of our own titles only raises the bar.
+  // With one of our own titles, ask for more of NetBox's: a custom field may be called "Zone" too.
   if (NATIVE.some((key) => keys.has(key))) return typical >= 6;
   return type === 'netbox' || typical >= (titles.some((title) => LIKELY_NATIVE.test(title)) ? 6 : 3);
 }

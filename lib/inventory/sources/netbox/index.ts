@@ -4,8 +4,8 @@ import { rejected } from '../../admit.ts';
 import { sequenceOf } from '../../files/saved-events.ts';
 import type { Meaning, SourceKind } from '../types.ts';
 import { exportReader } from './csv.ts';
-import { isApiObject, judgeObject, kindOfObject } from './objects.ts';
-import { isWebhookBody, judgeWebhook, readWebhook } from './webhook.ts';
+import { isApiObject, admitObject, kindOfObject } from './objects.ts';
+import { isWebhookBody, admitWebhook, readWebhook } from './webhook.ts';
 
 export const netbox: SourceKind = {
   list(source, context) {
@@ -15,13 +15,13 @@ export const netbox: SourceKind = {
   fromEvent: (item, config, source) => (isWebhookBody(item) ? fromWebhook(item, config, source) : undefined),
   fromSavedEvent(record, source, admit) {
     if (!isWebhookBody(record)) return undefined;
-    const read = judgeWebhook(record, source, admit);
+    const read = admitWebhook(record, source, admit);
     return 'ignored' in read ? { kind: 'excluded' } : { ...read.verdict, sequence: sequenceOf(read, 0) };
   },
   fromFileRecord(record, source, admit) {
     const kind = kindOfObject(record);
     if (!kind) return isApiObject(record) ? rejected('is neither a device nor a virtual machine') : undefined;
-    return objectsOf(source).includes(kind) ? judgeObject(record, kind, admit) : { kind: 'excluded' };
+    return objectsOf(source).includes(kind) ? admitObject(record, kind, admit) : { kind: 'excluded' };
   },
   fromTable: exportReader,
 };

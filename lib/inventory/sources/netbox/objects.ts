@@ -106,7 +106,7 @@ export function kindOfObject(object: NetboxObject): ObjectKind | undefined {
   return 'vcpus' in object || isRecord(object.status) ? 'vm' : undefined;
 }
 
-/** A brief record would read as a machine that has lost its role. */
+/** Names what an abbreviated record lacks. Accepting one would remove the machine's role. */
 function missingDetail(object: NetboxObject): string | undefined {
   if (textOf(object.id) === undefined) return 'id: is required';
   if (object.status === undefined) return 'the record has no status; fetch it without "brief" or "fields"';
@@ -116,7 +116,7 @@ function missingDetail(object: NetboxObject): string | undefined {
     : undefined;
 }
 
-export function judgeObject(object: NetboxObject, kind: ObjectKind, admit: Admit): RecordResult {
+export function admitObject(object: NetboxObject, kind: ObjectKind, admit: Admit): RecordResult {
   const draft = netboxDraft(object, kind);
   const missing = missingDetail(object);
   if (missing === undefined) return admit(draft);

@@ -3,9 +3,9 @@ import { chunks } from '../../../util/lists.ts';
 import { plural } from '../../../util/text.ts';
 import { admitter } from '../../admit.ts';
 import { MAX_RECORDS } from '../../files/limits.ts';
-import { judgeObject, netboxId } from './objects.ts';
+import { admitObject, netboxId } from './objects.ts';
 import { NetboxApi, type Page } from './api.ts';
-import { confirmer, listingOf, type Verdicts } from '../snapshot.ts';
+import { confirmer, listingOf, type RecordResults } from '../snapshot.ts';
 import type { PullContext, Snapshot } from '../types.ts';
 
 const PATHS: Record<ObjectKind, string> = { device: 'dcim/devices/', vm: 'virtualization/virtual-machines/' };
@@ -59,20 +59,20 @@ export async function listNetbox(
     return api.page(PATHS[kind], new URLSearchParams(pairs));
   };
 
-  const read = async (lists: { kind: ObjectKind; id: string[] }[]): Promise<Verdicts> => {
-    const verdicts: Verdicts = new Map();
+  const read = async (lists: { kind: ObjectKind; id: string[] }[]): Promise<RecordResults> => {
+    const verdicts: RecordResults = new Map();
     for (const { kind, id } of lists) {
       for await (const object of objectsIn(
         (offset) => fetchPage(kind, { id, limit: PAGE_SIZE, offset: String(offset) }),
         PATHS[kind],
       )) {
-        verdicts.set(netboxId(kind, String(object.id)), judgeObject(object, kind, admit));
+        verdicts.set(netboxId(kind, String(object.id)), admitObject(object, kind, admit));
       }
     }
     return verdicts;
   };
-  const all = (): Promise<Verdicts> => read(kinds.map((kind) => ({ kind, id: [] })));
-  const some = (ids: string[]): Promise<Verdicts> =>
+  const all = (): Promise<RecordResults> => read(kinds.map((kind) => ({ kind, id: [] })));
+  const some = (ids: string[]): Promise<RecordResults> =>
     read(kinds.flatMap((kind) => chunks(numbersOf(kind, ids), IDS_PER_REQUEST).map((id) => ({ kind, id }))));
 
   // Webhooks are dated by NetBox's clock. An answer is dated when it is ready, so the time is asked for first.

@@ -10,7 +10,7 @@ import { expectedOneOf } from '../../../util/validation.ts';
 import { admitter, rejected, type Admit, type RecordResult } from '../../admit.ts';
 import { textOf } from '../../draft.ts';
 import { MAX_NESTING, TOO_DEEP } from '../../../util/limits.ts';
-import { judgeObject, netboxDraft } from './objects.ts';
+import { admitObject, netboxDraft } from './objects.ts';
 
 export const SIGNATURE_HEADER = 'x-hook-signature';
 
@@ -52,7 +52,7 @@ function rfc3339(value: unknown): string | undefined {
 }
 
 /** The verdict on a body's record and the time of the change, or why the body is of no interest. */
-export function judgeWebhook(
+export function admitWebhook(
   body: WebhookBody,
   source: SourceSpec,
   admit: Admit,
@@ -67,11 +67,11 @@ export function judgeWebhook(
   const verdict =
     body.event === 'deleted'
       ? admit(netboxDraft(body.data, kind), { gone: true })
-      : judgeObject(body.data, kind, admit);
+      : admitObject(body.data, kind, admit);
   // Not `last_updated`: a delete leaves it as it was, and so does a change that only touches related objects.
   const time = rfc3339(body.timestamp);
   if (time === undefined) return { verdict: rejected('timestamp: expected a date and time', verdict.id) };
-  // A record that does not count may have counted until this change.
+  // An update that the filter excludes is a delete, since the record may have passed it before.
   const { id } = verdict;
   const hasLeft = verdict.kind === 'excluded' && id !== undefined && body.event === 'updated';
   return { verdict: hasLeft ? { kind: 'deleted', id } : verdict, time };
@@ -89,7 +89,7 @@ export function webhookEvents(body: unknown, sourceName: string, source: SourceS
     return { kind: 'rejected', reason };
   }
   if (isDeeperThan(MAX_NESTING, body)) return { kind: 'rejected', reason: TOO_DEEP };
-  const judged = judgeWebhook(body, source, admitter(source));
+  const judged = admitWebhook(body, source, admitter(source));
   if ('ignored' in judged) return { kind: 'ignored', reason: judged.ignored };
 
   const { verdict, time } = judged;

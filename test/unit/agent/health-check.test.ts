@@ -1,11 +1,11 @@
 import { expect, test } from 'vitest';
-import { Trial } from '../../../lib/agent/loop/trial.ts';
+import { HealthCheck } from '../../../lib/agent/loop/health-check.ts';
 
 /** Shows the trial one sighting a second until it ends. The soak is 30 s and the timeout 60 s. */
 function ending(sightingAt) {
-  const trial = new Trial({ startedAt: 0, timeout: 60_000, expectsProcess: true, oldPid: 1 });
+  const trial = new HealthCheck({ startedAt: 0, timeout: 60_000, expectsProcess: true, oldPid: 1 });
   for (let second = 0; second < 300; second++) {
-    const verdict = trial.judge({ at: second * 1000, pid: 2, troubles: [], ...sightingAt(second) }, 30_000);
+    const verdict = trial.assess({ at: second * 1000, pid: 2, troubles: [], ...sightingAt(second) }, 30_000);
     if (verdict.state === 'soaked' || verdict.state === 'failed')
       return `${second}s: ${verdict.reason ?? 'soaked'}`;
   }

@@ -5,10 +5,10 @@ import { NOT_READY } from '../cluster/own-node.ts';
 const SETTLING_TIME = 3 * SECOND;
 /** Longer than a service manager waits between two starts. */
 const LONGEST_ABSENCE = 20 * SECOND;
-const LONGEST_HICCUP = 10 * SECOND;
+const LONGEST_UNHEALTHY = 10 * SECOND;
 const MOST_STARTS = 3;
 
-export interface Sighting {
+export interface HealthSample {
   at: number;
   pid?: number;
   /** What is wrong with /healthz. */
@@ -19,7 +19,7 @@ export interface Sighting {
 
 export type HealthResult = { state: 'starting' | 'up' | 'soaked' } | { state: 'failed'; reason: string };
 
-export interface TrialTerms {
+export interface HealthCheckOptions {
   startedAt: number;
   timeout: number;
   /** Whether a kubelet process should be in sight. */
@@ -30,24 +30,24 @@ export interface TrialTerms {
 
 const failed = (reason: string): HealthResult => ({ state: 'failed', reason });
 
-/** Judges a restarted kubelet from a series of sightings. */
-export class Trial {
-  readonly #terms: TrialTerms;
+/** Decides from a series of samples whether a restarted kubelet is healthy. */
+export class HealthCheck {
+  readonly #options: HealthCheckOptions;
   readonly #pids = new Set<number>();
   #steady?: { pid?: number; since: number };
   #isUp = false;
   #lastHealthyAt = 0;
 
-  constructor(terms: TrialTerms) {
-    this.#terms = terms;
+  constructor(options: HealthCheckOptions) {
+    this.#options = options;
   }
 
-  judge(sighting: Sighting, soak: number): HealthResult {
-    return this.#isUp ? this.#judgeSoak(sighting, soak) : this.#judgeStart(sighting);
+  assess(sample: HealthSample, soak: number): HealthResult {
+    return this.#isUp ? this.#assessSoak(sample, soak) : this.#assessStart(sample);
   }
 
-  #judgeStart({ at, pid, fault: healthzFault }: Sighting): HealthResult {
-    const { startedAt, timeout, expectsProcess, oldPid } = this.#terms;
+  #assessStart({ at, pid, fault: healthzFault }: HealthSample): HealthResult {
+    const { startedAt, timeout, expectsProcess, oldPid } = this.#options;
     if (pid !== undefined && pid !== oldPid) this.#pids.add(pid);
     if (this.#pids.size >= MOST_STARTS) return failed('the kubelet keeps exiting');
 
@@ -67,14 +67,14 @@ export class Trial {
     return { state: this.#isUp ? 'up' : 'starting' };
   }
 
-  #judgeSoak({ at, pid, fault, troubles }: Sighting, soak: number): HealthResult {
-    const { timeout, expectsProcess } = this.#terms;
+  #assessSoak({ at, pid, fault, troubles }: HealthSample, soak: number): HealthResult {
+    const { timeout, expectsProcess } = this.#options;
     if (expectsProcess && pid !== this.#steady?.pid) return failed('the kubelet exited during the soak');
     const pressure = troubles.find((trouble) => trouble !== NOT_READY);
     if (pressure) return failed(`the node came under ${pressure} during the soak`);
     if (fault) {
-      const isHiccup = at - this.#lastHealthyAt < Math.min(timeout, LONGEST_HICCUP);
-      return isHiccup ? { state: 'up' } : failed(`the kubelet turned unhealthy during the soak: ${fault}`);
+      const isBrief = at - this.#lastHealthyAt < Math.min(timeout, LONGEST_UNHEALTHY);
+      return isBrief ? { state: 'up' } : failed(`the kubelet turned unhealthy during the soak: ${fault}`);
     }
     this.#lastHealthyAt = at;
     const upFor = at - (this.#steady?.since ?? at);
