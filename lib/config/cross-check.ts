@@ -1,5 +1,5 @@
 // Faults that only show when documents are read together.
-import { aliasResolver, type Config, type Pool } from '../model/api/config.ts';
+import { aliasResolver, type Config, type Named, type Pool } from '../model/api/config.ts';
 import { keyFault, reservedFor, valueFault } from '../model/k8s/keys.ts';
 import { DEFAULT_POLICY } from '../model/api/policy.ts';
 import { didYouMean, quote } from '../util/text.ts';
@@ -18,25 +18,10 @@ export function crossCheck(config: Config, report: ReportError): void {
       name,
     })),
   ]);
-  const named = (owner: Config['rules' | 'sources' | 'pools'][number], scope = ''): Name => ({
-    owner,
-    path: ['metadata', 'name'],
-    name: owner.name,
-    scope,
-  });
-  refuseRepeats(clusterNames, report);
-  refuseRepeats(
-    config.rules.map((rule) => named(rule)),
-    report,
-  );
-  refuseRepeats(
-    config.sources.map((source) => named(source)),
-    report,
-  );
-  refuseRepeats(
-    config.pools.map((pool) => named(pool, resolve(pool.spec.cluster))),
-    report,
-  );
+  const nameOf = (owner: Named<unknown>): Name => ({ owner, path: ['metadata', 'name'], name: owner.name });
+  const poolNames = config.pools.map((pool) => ({ ...nameOf(pool), scope: resolve(pool.spec.cluster) }));
+  for (const names of [clusterNames, config.rules.map(nameOf), config.sources.map(nameOf), poolNames])
+    refuseRepeats(names, report);
 
   report(config.fleet, ['spec', 'startupTaint'], startupTaintFault(config, config.fleet.startupTaint));
   for (const cluster of config.clusters) {

@@ -18,6 +18,7 @@ export interface ParsedConfig {
 }
 
 const MOST_ERRORS_SHOWN = 50;
+const KINDS = [...Object.keys(DOCUMENT_SCHEMAS), 'ConfigMap'];
 
 /** Throws one InputError that lists every fault with its file, line and field. */
 export function parseConfig(files: { name: string; text: string }[]): ParsedConfig {
@@ -74,12 +75,7 @@ class ConfigReader {
     else if (kind === 'Pool') config.pools.push(...this.#read(document, DOCUMENT_SCHEMAS.Pool));
     else if (kind === 'ConfigMap')
       config.kubeletFiles.push(...[readKubeletFile(document, findings, this.totals) ?? []].flat());
-    else
-      findings.error(
-        document,
-        ['kind'],
-        expectedOneOf([...Object.keys(DOCUMENT_SCHEMAS), 'ConfigMap'], kind),
-      );
+    else findings.error(document, ['kind'], expectedOneOf(KINDS, kind));
   }
 
   checkTogether(): void {

@@ -6,6 +6,7 @@ import { RE2JS } from 're2js';
 import { quote } from '../util/text.ts';
 import { MAX_STEPS, type Meter, type Pattern } from './budget.ts';
 import { backtrackingBound, expandedLength, re2OnlySyntax, toRe2, toRe2Text } from './pattern-syntax.ts';
+import { orUndefined } from '../util/problem.ts';
 
 const MAX_RE2_LENGTH = 10_000;
 const MAX_CACHED_PATTERNS = 1000;
@@ -16,14 +17,6 @@ const TIME_LIMIT = `${MAX_STEPS / STEPS_PER_MS} ms`;
 /** Arming the time limit costs this much, so a match that is sure to be short goes without. */
 const STEPS_PER_TIMER = 800;
 const SHORT_MATCH = 1_000_000;
-
-function orUndefined<T>(compile: () => T): T | undefined {
-  try {
-    return compile();
-  } catch {
-    return undefined;
-  }
-}
 
 /** A pattern that JavaScript accepts has JavaScript's meaning. Any other, such as `(?i)gpu`, has RE2's. */
 function compile(source: string): { native?: RegExp; re2?: RE2JS } {

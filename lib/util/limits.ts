@@ -28,11 +28,16 @@ export interface Expansion {
 
 const ENDLESS: Expansion = { values: Infinity, characters: Infinity, depth: Infinity };
 
+function plainContent(value: unknown): string | unknown[] {
+  if (typeof value !== 'object' || value === null) return typeof value === 'string' ? value : '';
+  return Array.isArray(value) ? (value as unknown[]) : Object.entries(value).flat();
+}
+
 /**
  * Measures a tree whose branches may be shared, visiting each once. `contentOf` gives a scalar's text, or a
  * collection's keys and values. A tree that contains itself is infinite.
  */
-export function measureExpansion(root: unknown, contentOf: (node: unknown) => string | unknown[]): Expansion {
+export function measureExpansion(root: unknown, contentOf = plainContent): Expansion {
   const known = new Map<unknown, Expansion>();
   const measure = (node: unknown, level: number): Expansion => {
     const content = known.get(node) ?? contentOf(node);

@@ -18,3 +18,12 @@ export function messageOf(thrown: unknown): string {
   if (thrown instanceof AggregateError && !thrown.message) return messageOf(thrown.errors[0]);
   return thrown instanceof Error ? thrown.message : String(thrown);
 }
+
+/** The result, or undefined if it throws. */
+export function orUndefined<T>(attempt: () => T): T | undefined {
+  try {
+    return attempt();
+  } catch {
+    return undefined;
+  }
+}

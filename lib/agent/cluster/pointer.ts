@@ -1,18 +1,15 @@
 import * as z from 'zod';
 import { POINTER_ANNOTATION, pointerSchema, type Pointer } from '../../model/stored/kubelet-annotations.ts';
 import { VERSION } from '../../util/version.ts';
+import { orUndefined } from '../../util/problem.ts';
 
 export type PointerReading = { pointer: Pointer } | { id?: string; fault: string };
 
 const anyFormatSchema = z.object({ v: z.unknown().optional(), id: z.string().optional() });
 
 export function readPointer(text: string): PointerReading {
-  let json: unknown;
-  try {
-    json = JSON.parse(text);
-  } catch {
-    return { fault: `the annotation ${POINTER_ANNOTATION} is not JSON` };
-  }
+  const json = orUndefined((): unknown => JSON.parse(text));
+  if (json === undefined) return { fault: `the annotation ${POINTER_ANNOTATION} is not JSON` };
   const { data: pointer } = pointerSchema.safeParse(json);
   if (pointer) return { pointer };
   const { v, id } = anyFormatSchema.safeParse(json).data ?? {};

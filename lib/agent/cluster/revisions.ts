@@ -5,6 +5,7 @@ import { ignoring } from '../../kubernetes/errors.ts';
 import { CONFIG_MAP_KEY, NAMESPACE, configMapName } from '../../model/stored/kubelet-annotations.ts';
 import type { KubeletFields } from '../../model/stored/kubelet-annotations.ts';
 import type { Layer } from '../state.ts';
+import { orUndefined } from '../../util/problem.ts';
 
 const configMapSchema = z.object({ data: z.record(z.string(), z.string()).optional() });
 
@@ -24,11 +25,5 @@ export async function fetchRevision(api: KubeApi, revision: string): Promise<Lay
 }
 
 /** Accepts only canonical JSON, so that the kubelet cannot find fields in it that the agent did not check. */
-function isKubeletJson(text: string): boolean {
-  try {
-    const fields = JSON.parse(text) as KubeletFields;
-    return kubeletText(fields) === text;
-  } catch {
-    return false;
-  }
-}
+const isKubeletJson = (text: string): boolean =>
+  orUndefined(() => kubeletText(JSON.parse(text) as KubeletFields)) === text;

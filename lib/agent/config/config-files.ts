@@ -9,6 +9,7 @@ import type { Host } from '../host/host.ts';
 import type { Kubelet } from '../host/kubelet.ts';
 import { mergedText, originalBehind } from './main-file.ts';
 import type { Layer, MainFileRecord, StateFile } from '../state.ts';
+import { orUndefined } from '../../util/problem.ts';
 
 export const DROP_IN = '99-nodesync.conf';
 
@@ -54,11 +55,8 @@ export class ConfigFiles {
   leftBehind(): Layer {
     const folder = this.#kubelet.configDir;
     const text = folder && this.#host.read(join(folder, DROP_IN));
-    try {
-      return text && JSON.parse(text) ? { revision: revisionOfText(text), text } : null;
-    } catch {
-      return null;
-    }
+    if (!text || !orUndefined((): unknown => JSON.parse(text))) return null;
+    return { revision: revisionOfText(text), text };
   }
 
   #dropIns(layer: Layer): KubeletFields[] {
@@ -85,12 +83,9 @@ export class ConfigFiles {
     const path = this.#kubelet.pathIn('config');
     const known = this.#store.state.mainFile;
     if (path && known?.path === path) {
-      try {
-        return { ...known, original: originalBehind(this.#host.read(path) ?? '', known) };
-      } catch {
-        // The file is gone or unreadable, so the last original is still the best one.
-        return known;
-      }
+      // If the file is gone or unreadable, the last original is still the best one.
+      const original = orUndefined(() => originalBehind(this.#host.read(path) ?? '', known));
+      return { ...known, original: original ?? known.original };
     }
     if (this.#kubelet.configDir) return undefined;
     if (!path) throw new Error('the kubelet runs with neither --config nor --config-dir');

@@ -1,20 +1,17 @@
 // Reads and compares kubelet fields that have not been validated.
-// The `yaml` package, because js-yaml cannot read YAML 1.1 as the kubelet does.
+// The `yaml` package, because js-yaml cannot read YAML 1.1 as the kubelet does, where `no` is false.
 import { parse } from 'yaml';
 import { parseQuantity } from '../../kubelet/quantity.ts';
 import { parseGoDuration } from '../../util/duration.ts';
 import { isRecord } from '../../util/hash.ts';
 import type { KubeletFields } from '../../model/stored/kubelet-annotations.ts';
 import type { Layer } from '../state.ts';
+import { orUndefined } from '../../util/problem.ts';
 
 export function parseKubeletFile(text: string, name: string): KubeletFields {
-  let content: unknown;
-  try {
-    // The kubelet reads YAML 1.1, where `no` is false.
-    content = parse(text, { version: '1.1', uniqueKeys: false, logLevel: 'error' });
-  } catch {
-    // Drop the parser's message: it quotes the file, and anyone who can read the Node would see it.
-  }
+  // The parser's message is dropped: it quotes the file, and anyone who can read the Node would see it.
+  const options = { version: '1.1', uniqueKeys: false, logLevel: 'error' } as const;
+  const content = orUndefined((): unknown => parse(text, options));
   if (!isRecord(content)) throw new Error(`${name} is not a kubelet configuration in YAML or JSON`);
   return content;
 }

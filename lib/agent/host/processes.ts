@@ -2,19 +2,12 @@
 import { readFileSync, readdirSync, readlinkSync, statSync } from 'node:fs';
 import { basename } from 'node:path';
 import type { Launch } from '../state.ts';
-
-function tolerantly<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
-  }
-}
+import { orUndefined } from '../../util/problem.ts';
 
 const fileOf = (pid: number, name: string): string =>
-  tolerantly(() => readFileSync(`/proc/${pid}/${name}`, 'utf8')) ?? '';
+  orUndefined(() => readFileSync(`/proc/${pid}/${name}`, 'utf8')) ?? '';
 const linkOf = (pid: number, name: string): string | undefined =>
-  tolerantly(() => readlinkSync(`/proc/${pid}/${name}`));
+  orUndefined(() => readlinkSync(`/proc/${pid}/${name}`));
 
 export const commandLineOf = (pid: number): string[] => fileOf(pid, 'cmdline').split('\0').slice(0, -1);
 
@@ -23,18 +16,18 @@ export function isKubelet(pid: number): boolean {
   return (
     basename(commandLineOf(pid)[0] ?? '') === 'kubelet' &&
     ['ns/net', 'ns/pid'].every((space) => linkOf(pid, space) === linkOf(process.pid, space)) &&
-    [0, process.getuid?.()].includes(tolerantly(() => statSync(`/proc/${pid}`).uid) ?? -1)
+    [0, process.getuid?.()].includes(orUndefined(() => statSync(`/proc/${pid}`).uid) ?? -1)
   );
 }
 
 export function kubeletPids(): number[] {
-  const pids = (tolerantly(() => readdirSync('/proc')) ?? []).map(Number).filter(Boolean).filter(isKubelet);
+  const pids = (orUndefined(() => readdirSync('/proc')) ?? []).map(Number).filter(Boolean).filter(isKubelet);
   // Between fork and exec, a kubelet's child looks just like it.
   return pids.filter((pid) => !pids.includes(Number(/^PPid:\s*(\d+)/m.exec(fileOf(pid, 'status'))?.[1])));
 }
 
 export function launchOf(pid: number): Launch | undefined {
-  const logsToFile = tolerantly(() => statSync(`/proc/${pid}/fd/2`).isFile());
+  const logsToFile = orUndefined(() => statSync(`/proc/${pid}/fd/2`).isFile());
   const launch = {
     folder: linkOf(pid, 'cwd') ?? '/',
     unit: /\/([\w.@-]*kubelet[\w.@-]*\.service)$/m.exec(fileOf(pid, 'cgroup'))?.[1],

@@ -2,7 +2,7 @@
 // and can be carried out twice, so that a new agent takes up wherever the last one was killed.
 import { join } from 'node:path';
 import { SECOND } from '../../util/duration.ts';
-import { messageOf } from '../../util/problem.ts';
+import { messageOf, orUndefined } from '../../util/problem.ts';
 import { mismatchedCheckpoints, staleCheckpoints } from '../host/checkpoints.ts';
 import type { Context } from '../context.ts';
 import { fieldsOf } from '../config/fields.ts';
@@ -137,12 +137,9 @@ export class Change {
 
   #staleAfterRollback({ target, fallback, staleCheckpoints: staleBefore }: Attempt): string[] {
     const { files } = this.#context;
-    try {
-      return staleCheckpoints(files.effective(target), files.effective(fallback)).map(({ file }) => file);
-    } catch {
-      // Someone else's file has become unreadable. That must not keep ours from being restored.
-      return staleBefore;
-    }
+    const stale = orUndefined(() => staleCheckpoints(files.effective(target), files.effective(fallback)));
+    // Someone else's file may have become unreadable. That must not keep ours from being restored.
+    return stale?.map(({ file }) => file) ?? staleBefore;
   }
 
   #finish(good: Layer, outcome: Outcome): void {

@@ -2,6 +2,7 @@
 import { isRecord } from '../../util/hash.ts';
 import { machineFields, withoutPrefixLength } from '../../model/api/machine.ts';
 import { columnKey, setOwnField, splitList, type Draft } from '../draft.ts';
+import { orUndefined } from '../../util/problem.ts';
 
 const bare = (title: string): string => title.toLowerCase().replace(/[\s_-]/g, '');
 
@@ -37,11 +38,7 @@ function setIn(draft: Draft, map: string, key: string, value: string): void {
 
 /** `a=1; b=2`, or JSON. Anything else is handed on as it is, for the schema to refuse. */
 function mapOfCell(cell: string): unknown {
-  try {
-    if (cell.startsWith('{')) return JSON.parse(cell);
-  } catch {
-    return cell;
-  }
+  if (cell.startsWith('{')) return orUndefined((): unknown => JSON.parse(cell)) ?? cell;
   const pairs = splitList(cell).map((pair) =>
     /^([^=]+)=(.*)/
       .exec(pair)

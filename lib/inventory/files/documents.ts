@@ -4,7 +4,7 @@ import { messageOf } from '../../util/problem.ts';
 import type { SourceSpec } from '../../model/api/source.ts';
 import { plural, printable } from '../../util/text.ts';
 import { rejected, type Admit } from '../admit.ts';
-import { textOf } from '../draft.ts';
+import { textOf, type Draft } from '../draft.ts';
 import { unwrap } from '../envelopes.ts';
 import { askSources } from '../sources/index.ts';
 import { kindOfObject } from '../sources/netbox/objects.ts';
@@ -18,6 +18,9 @@ interface Page extends Record<string, unknown> {
 }
 
 const isPage = (value: unknown): value is Page => isRecord(value) && Array.isArray(value.results);
+
+const isMachineList = (value: unknown): value is { machines: unknown[] } =>
+  isRecord(value) && Array.isArray(value.machines) && !('name' in value);
 
 const isEnvelope = (value: unknown): boolean =>
   isRecord(value) && (value.Type === 'Notification' || 'detail-type' in value || 'specversion' in value);
@@ -42,23 +45,6 @@ function missingPages(pages: Page[], lines: Parsed['lines']): Entry[] {
     );
 }
 
-function admitSavedEvent(
-  value: unknown,
-  place: number,
-  source: SourceSpec,
-  admit: Admit,
-): FileResult | undefined {
-  if (!isRecord(value)) return undefined;
-  const fromSource = askSources((kind) => kind.fromSavedEvent?.(value, source, admit));
-  return fromSource ?? (isEvent(value) ? admitEvent(value, place, admit) : undefined);
-}
-
-function admitRecord(value: unknown, place: number, source: SourceSpec, admit: Admit): FileResult {
-  if (!isRecord(value)) return rejected(`record ${place + 1} is not a map with a machine's fields`);
-  const event = admitSavedEvent(value, place, source, admit);
-  return event ?? askSources((kind) => kind.fromFileRecord?.(value, source, admit)) ?? admit(value);
-}
-
 export function documentEntries(
   { documents, lines, broken }: Parsed,
   source: SourceSpec,
@@ -67,10 +53,20 @@ export function documentEntries(
   const entries = broken.map(({ line, message }) => fault(line, message));
   const pages: Page[] = [];
 
+  const admitSavedEvent = (value: Draft, place: number): FileResult | undefined =>
+    askSources((kind) => kind.fromSavedEvent?.(value, source, admit)) ??
+    (isEvent(value) ? admitEvent(value, place, admit) : undefined);
+
+  const admitRecord = (value: unknown, place: number): FileResult => {
+    if (!isRecord(value)) return rejected(`record ${place + 1} is not a map with a machine's fields`);
+    const event = admitSavedEvent(value, place);
+    return event ?? askSources((kind) => kind.fromFileRecord?.(value, source, admit)) ?? admit(value);
+  };
+
   const visitEnvelope = (envelope: unknown, line: number): void => {
     try {
       for (const { value } of unwrap(JSON.stringify(envelope))) {
-        const event = admitSavedEvent(value, entries.length, source, admit);
+        const event = isRecord(value) ? admitSavedEvent(value, entries.length) : undefined;
         entries.push({ line, judge: () => event ?? rejected('the envelope holds no machine event') });
       }
     } catch (thrown) {
@@ -85,22 +81,16 @@ export function documentEntries(
       for (const { origin, draft } of drafts)
         entries.push({ line: lines.get(origin) ?? line, judge: () => admit(draft()) });
     } else if (isEnvelope(value)) visitEnvelope(value, line);
-    else entries.push({ line, judge: () => admitRecord(value, place, source, admit) });
+    else entries.push({ line, judge: () => admitRecord(value, place) });
   };
 
   const visit = (value: unknown, outerLine: number): void => {
     enforce(MAX_RECORDS, entries.length, 'record');
     const line = lines.get(value) ?? outerLine;
-    if (Array.isArray(value)) {
-      for (const item of value) visit(item, line);
-    } else if (isPage(value)) {
-      pages.push(value);
-      visit(value.results, line);
-    } else if (isRecord(value) && Array.isArray(value.machines) && !('name' in value)) {
-      visit(value.machines, line);
-    } else {
-      visitRecords(value, line);
-    }
+    if (isPage(value)) pages.push(value);
+    const list = isPage(value) ? value.results : isMachineList(value) ? value.machines : value;
+    if (Array.isArray(list)) for (const item of list) visit(item, line);
+    else visitRecords(value, line);
   };
 
   for (const { value, line } of documents) {

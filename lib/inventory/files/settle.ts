@@ -3,6 +3,7 @@ import { quote, someOf } from '../../util/text.ts';
 import { rejected, type RecordResult } from '../admit.ts';
 import { compare, type Ordered } from '../order.ts';
 import type { FileResult } from './parsed.ts';
+import { groupBy } from '../../util/lists.ts';
 
 export interface Located {
   line: number;
@@ -11,17 +12,9 @@ export interface Located {
 
 /** The groups of two or more that share a key. */
 function repeats(records: Located[], keyOf: (verdict: RecordResult) => string | undefined): Located[][] {
-  const first = new Map<string, Located>();
-  const groups = new Map<string, Located[]>();
-  for (const record of records) {
-    const key = keyOf(record.verdict);
-    if (key === undefined) continue;
-    const earlier = first.get(key);
-    if (!earlier) first.set(key, record);
-    else if (groups.has(key)) groups.get(key)?.push(record);
-    else groups.set(key, [earlier, record]);
-  }
-  return [...groups.values()];
+  const groups = groupBy(records, ({ verdict }) => keyOf(verdict));
+  groups.delete(undefined);
+  return [...groups.values()].filter((group) => group.length > 1);
 }
 
 const ordered = ({ verdict }: Located): Ordered => ({

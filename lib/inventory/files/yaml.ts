@@ -20,11 +20,6 @@ const SCHEMA = FAILSAFE_SCHEMA.extend({
   ),
 });
 
-function contentOf(value: unknown): string | unknown[] {
-  if (typeof value !== 'object' || value === null) return typeof value === 'string' ? value : '';
-  return Array.isArray(value) ? (value as unknown[]) : Object.entries(value).flat();
-}
-
 function load(text: string, lines: Parsed['lines']): unknown[] {
   const opened: number[] = [];
   let values = 0;
@@ -52,7 +47,7 @@ export function parseYaml(text: string): Parsed {
   const lines: Parsed['lines'] = new Map();
   const values = load(text, lines);
   const anchor = text.search(/(?<![^\s[{,])&\S/);
-  if (anchor >= 0 && measureExpansion(values, contentOf).characters > MAX_EXPANDED_SIZE) {
+  if (anchor >= 0 && measureExpansion(values).characters > MAX_EXPANDED_SIZE) {
     const line = text.slice(0, anchor).split('\n').length;
     throw new LineError(line, 'YAML aliases contain themselves, or expand beyond the size limit of a file');
   }

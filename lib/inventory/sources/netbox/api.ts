@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { rootCertificates } from 'node:tls';
 import * as z from 'zod';
 import { MINUTE, SECOND } from '../../../util/duration.ts';
-import { messageOf } from '../../../util/problem.ts';
+import { messageOf, orUndefined } from '../../../util/problem.ts';
 import { printable, quote } from '../../../util/text.ts';
 import { ownField, textOf } from '../../draft.ts';
 
@@ -38,13 +38,7 @@ interface Answer {
   body: string;
 }
 
-function jsonOf(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-}
+const jsonOf = (text: string): unknown => orUndefined((): unknown => JSON.parse(text));
 
 export class NetboxApi {
   readonly #root: string;

@@ -9,7 +9,7 @@ import { didYouMean, quote } from '../../../util/text.ts';
 import { expectedOneOf } from '../../../util/validation.ts';
 import { admitter, rejected, type Admit, type RecordResult } from '../../admit.ts';
 import { textOf } from '../../draft.ts';
-import { MAX_NESTING, TOO_DEEP } from '../../../util/limits.ts';
+import { MAX_NESTING, measureExpansion, TOO_DEEP } from '../../../util/limits.ts';
 import { admitObject, netboxDraft } from './objects.ts';
 
 export const SIGNATURE_HEADER = 'x-hook-signature';
@@ -77,18 +77,13 @@ export function admitWebhook(
   return { verdict: hasLeft ? { kind: 'deleted', id } : verdict, time };
 }
 
-function isDeeperThan(depth: number, value: unknown): boolean {
-  if (typeof value !== 'object' || value === null) return false;
-  return depth === 0 || Object.values(value).some((item) => isDeeperThan(depth - 1, item));
-}
-
 export function webhookEvents(body: unknown, sourceName: string, source: SourceSpec): WebhookResult {
   if (source.webhook?.enabled === false) return { kind: 'rejected', reason: 'this source takes no webhooks' };
   if (!isWebhookBody(body)) {
     const reason = 'expected "event", "data" and "model" or "object_type"; leave the body template empty';
     return { kind: 'rejected', reason };
   }
-  if (isDeeperThan(MAX_NESTING, body)) return { kind: 'rejected', reason: TOO_DEEP };
+  if (measureExpansion(body).depth > MAX_NESTING) return { kind: 'rejected', reason: TOO_DEEP };
   const judged = admitWebhook(body, source, admitter(source));
   if ('ignored' in judged) return { kind: 'ignored', reason: judged.ignored };
 
