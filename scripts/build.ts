@@ -76,15 +76,24 @@ const dynaliteActions: Plugin = {
   },
 };
 
-/** Only the sweep lists inventory sources, so the other functions go without each source's `pull.ts`. */
-const withoutPulls: Plugin = {
-  name: 'without-pulls',
+/**
+ * An inventory source loads its client with `import()`, which keeps it out of the CLI's start. In a function that
+ * would defeat tree shaking, so the import is made static. Only the sweep gets a source's `pull.ts`.
+ */
+const sourceClients = (isSweep: boolean): Plugin => ({
+  name: 'source-clients',
   setup(plugin) {
-    plugin.onResolve({ filter: /^\.\/pull\.ts$/ }, ({ importer, kind }) =>
-      kind === 'dynamic-import' && /inventory.sources/.test(importer) ? { external: true } : undefined,
-    );
+    plugin.onLoad({ filter: /inventory[\\/]sources[\\/]\w+[\\/]index\.ts$/ }, async ({ path }) => {
+      const imports = new Set<string>();
+      const text = (await readFile(path, 'utf8')).replace(/import\('\.\/(\w+)\.ts'\)/g, (_, name: string) => {
+        if (name === 'pull' && !isSweep) return `Promise.reject(new Error('only the sweep lists sources'))`;
+        imports.add(`import * as ${name}Module from './${name}.ts';`);
+        return `Promise.resolve(${name}Module)`;
+      });
+      return { contents: [...imports, text].join(''), loader: 'ts' };
+    });
   },
-};
+});
 
 async function functions(): Promise<void> {
   const names = (await readdir('functions')).map((file) => basename(file, '.ts'));
@@ -93,7 +102,7 @@ async function functions(): Promise<void> {
       ...common,
       entryPoints: { [`${name}/index`]: `functions/${name}.ts` },
       outdir: 'dist/functions',
-      plugins: [...(common.plugins ?? []), ...(name === 'sweep' ? [] : [withoutPulls])],
+      plugins: [...(common.plugins ?? []), sourceClients(name === 'sweep')],
     });
   await Promise.all(names.map(bundleOne));
 }
