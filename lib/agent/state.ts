@@ -7,8 +7,7 @@ import type { Host } from './host/host.ts';
 const FORMAT = 1;
 
 /** Keeps fields that a newer agent wrote, though the type shows only those that this one knows. */
-const stored = <Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape> =>
-  z.looseObject(shape) as never;
+const stored = <Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape> => z.looseObject(shape);
 
 /** Our part of the kubelet's configuration. Null is none at all: the node's original. */
 const layerSchema = stored({ revision: z.string(), text: z.string() }).nullable();

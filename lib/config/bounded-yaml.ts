@@ -5,18 +5,17 @@ import {
   CST,
   isAlias,
   isCollection,
-  isMap,
   isPair,
   isScalar,
   Lexer,
   Parser,
   visit,
-  YAMLParseError,
+  type Alias,
   type Document,
   type DocumentOptions,
   type Node,
   type SchemaOptions,
-  type YAMLMap,
+  type YAMLError,
 } from 'yaml';
 import { MAX_NESTING, measureExpansion, TOO_DEEP } from '../util/limits.ts';
 import { InputError } from '../util/problem.ts';
@@ -58,18 +57,42 @@ export function* parseYaml(
   onNewLine?: (offset: number) => void,
 ): Generator<Document.Parsed> {
   for (let at = text.indexOf('\n'); at >= 0; at = text.indexOf('\n', at + 1)) totals.count('line');
-  const composer = new Composer({ ...options, uniqueKeys: false });
-  for (const document of composer.compose(tokensOf(text, totals, onNewLine))) {
-    const repeat = linkAliasesAndFindRepeat(document);
-    if (repeat && repeat.pos[0] < (document.errors[0]?.pos[0] ?? Infinity)) document.errors.unshift(repeat);
+  const { uniqueKeys, isReal } = repeatedKeys();
+  for (const document of new Composer({ ...options, uniqueKeys }).compose(
+    tokensOf(text, totals, onNewLine),
+  )) {
+    document.errors = document.errors.filter(isReal);
+    linkAliases(document);
     yield document;
   }
 }
 
-/** Points each alias at its anchor, and returns the error for the first key that a map has twice. */
-function linkAliasesAndFindRepeat(document: Document): YAMLParseError | undefined {
-  const anchors = new Map<string, Exclude<Node, { source: string; resolve: unknown }>>();
-  let first = Infinity;
+/**
+ * The package compares each key with the earlier ones of its map until two are equal. `uniqueKeys` ends that search
+ * at the map's first key, and looks in a set. Every key then gets an error, and `isReal` picks the true ones.
+ */
+function repeatedKeys(): {
+  uniqueKeys: (first: Node, key: Node) => boolean;
+  isReal: (error: YAMLError) => boolean;
+} {
+  const keysByFirst = new WeakMap<Node, Set<unknown>>();
+  const identityOf = (key: Node): unknown => (isScalar(key) ? key.value : key);
+  const answers: boolean[] = [];
+  let next = 0;
+  return {
+    uniqueKeys(first, key) {
+      const keys = keysByFirst.get(first) ?? new Set([identityOf(first)]);
+      answers.push(keys.has(identityOf(key)));
+      keysByFirst.set(first, keys.add(identityOf(key)));
+      return true;
+    },
+    isReal: ({ code }) => code !== 'DUPLICATE_KEY' || answers[next++] === true,
+  };
+}
+
+/** Points each alias at the last anchor of its name before it. */
+function linkAliases(document: Document): void {
+  const anchors = new Map<string, Exclude<Node, Alias>>();
   visit(document, {
     Alias(_position, alias) {
       const target = anchors.get(alias.source);
@@ -77,21 +100,8 @@ function linkAliasesAndFindRepeat(document: Document): YAMLParseError | undefine
     },
     Value(_position, node) {
       if (node.anchor) anchors.set(node.anchor, node);
-      if (isMap(node)) first = Math.min(first, offsetOfRepeat(node));
     },
   });
-  if (first === Infinity) return undefined;
-  return new YAMLParseError([first, first + 1], 'DUPLICATE_KEY', 'Map keys must be unique');
-}
-
-function offsetOfRepeat({ items }: YAMLMap): number {
-  const seen = new Set<unknown>();
-  for (const { key } of items) {
-    if (!isScalar(key)) continue;
-    if (seen.has(key.value)) return key.range?.[0] ?? 0;
-    seen.add(key.value);
-  }
-  return Infinity;
 }
 
 /** The value of a document from `parseYaml`. It is measured first, because merge keys copy what they name. */

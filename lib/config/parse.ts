@@ -3,7 +3,7 @@ import { lintRule } from '../rules/lint.ts';
 import { DOCUMENT_SCHEMAS, emptyConfig, type Config, type Named } from '../model/api/config.ts';
 import { isRecord } from '../util/hash.ts';
 import { largerThan } from '../util/limits.ts';
-import { InputError } from '../util/problem.ts';
+import { InputError, withoutStackTraces } from '../util/problem.ts';
 import { plural } from '../util/text.ts';
 import { expectedOneOf, validate } from '../util/validation.ts';
 import { crossCheck } from './cross-check.ts';
@@ -25,7 +25,7 @@ export function parseConfig(files: { name: string; text: string }[]): ParsedConf
   const reader = new ConfigReader();
   const { errors, warnings } = reader.findings;
   for (const { name, text } of files) {
-    const parsed = parseDocuments(name, text, reader.totals);
+    const parsed = withoutStackTraces(() => parseDocuments(name, text, reader.totals));
     // A limit is reported alone, so that it is never among the errors that are not shown.
     if (parsed.isTooLarge) throw refusal(parsed.errors.slice(-1));
     for (const message of parsed.errors) errors.push(message);

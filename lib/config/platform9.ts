@@ -3,7 +3,7 @@ import { PLATFORM9_PREFIX } from '../rules/platform9.ts';
 import { checkKubeletFragment } from '../kubelet/check.ts';
 import type { KubeletFile } from '../model/api/config.ts';
 import { isRecord } from '../util/hash.ts';
-import { messageOf } from '../util/problem.ts';
+import { messageOf, withoutStackTraces } from '../util/problem.ts';
 import { validate } from '../util/validation.ts';
 import { parseYaml, valueOf } from './bounded-yaml.ts';
 import type { Findings } from './findings.ts';
@@ -41,7 +41,7 @@ export function readKubeletFile(
   }
   const { metadata, data } = configMap.value;
   try {
-    const file = parseKubeletFile(data.kubelet, totals);
+    const file = withoutStackTraces(() => parseKubeletFile(data.kubelet, totals));
     if (!isRecord(file)) throw new Error('expected a KubeletConfiguration');
     const check = checkKubeletFragment(file, { isFile: true, unchecked: [], isDeferred: () => false });
     findings.add(document, ['data', 'kubelet'], check);

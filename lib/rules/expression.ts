@@ -1,7 +1,7 @@
 import { Environment, EvaluationError, ParseError, type ASTNode } from '@marcbachmann/cel-js';
 import { parseQuantity } from '../kubelet/quantity.ts';
 import { hashText } from '../util/hash.ts';
-import { InputError, messageOf } from '../util/problem.ts';
+import { InputError, messageOf, withoutStackTraces } from '../util/problem.ts';
 import { didYouMean, quote } from '../util/text.ts';
 import type { RuleBudget } from './budget.ts';
 import { FACT_NAMES, type Facts } from './facts.ts';
@@ -84,19 +84,14 @@ export function compileExpression(source: string): Expression {
 }
 
 function attempt(source: string, run: () => unknown): Result<unknown> {
-  // Missing facts are routine, and collecting a stack for each would cost more than all the rest.
-  const { stackTraceLimit } = Error;
-  Error.stackTraceLimit = 0;
   try {
-    return { value: run() };
+    return { value: withoutStackTraces(run) };
   } catch (thrown) {
     const isMissing =
       thrown instanceof EvaluationError &&
       ['no_such_key', 'index_out_of_bounds'].includes(thrown.code) &&
       isOfMachine(thrown.node);
     return isMissing ? { missing: true } : { failure: `${quote(source)} failed: ${summaryOf(thrown)}` };
-  } finally {
-    Error.stackTraceLimit = stackTraceLimit;
   }
 }
 

@@ -53,6 +53,18 @@ function payFor(value: unknown, meter: Meter, weight: number): void {
   for (const part of parts) payFor(part, meter, weight);
 }
 
+function meterCall(node: Internals, name: string, meter: () => Meter): void {
+  const cost = name.startsWith('get') ? timeZoneCost : CALL_COSTS.get(name);
+  if (!cost && name !== 'matches') return;
+  const { handle } = node;
+  node.handle = (values, second, third) => {
+    const [text, pattern] = values;
+    if (cost) meter().spend(Math.floor(cost(values)));
+    else if (typeof text === 'string' && typeof pattern === 'string') return matches(text, pattern, meter());
+    return handle(values, second, third);
+  };
+}
+
 /** Returns a function that runs the program and charges the meter. It throws if the meter stops it. */
 export function metered<Input>(
   program: { ast: ASTNode } & ((input: Input) => unknown),
@@ -86,22 +98,10 @@ export function metered<Input>(
     };
   };
 
-  const meterCall = (node: Internals, name: string): void => {
-    const cost = name.startsWith('get') ? timeZoneCost : CALL_COSTS.get(name);
-    if (!cost && name !== 'matches') return;
-    const { handle } = node;
-    node.handle = (values, second, third) => {
-      const [text, pattern] = values;
-      if (cost) meter.spend(Math.floor(cost(values)));
-      else if (typeof text === 'string' && typeof pattern === 'string') return matches(text, pattern, meter);
-      return handle(values, second, third);
-    };
-  };
-
   const visit = (node: ASTNode, parent?: ASTNode): void => {
     const internals = node as unknown as Internals;
     for (const child of childrenOf(node)) visit(child, node);
-    if (node.op === 'call' || node.op === 'rcall') meterCall(internals, node.args[0]);
+    if (node.op === 'call' || node.op === 'rcall') meterCall(internals, node.args[0], () => meter);
     const isSwallowed = mayFailUnnoticed(node, parent);
     if (isSwallowed || !isFree(node, parent)) meterValue(internals);
     if (isSwallowed) meterErrors(internals);

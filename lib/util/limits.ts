@@ -30,7 +30,7 @@ const ENDLESS: Expansion = { values: Infinity, characters: Infinity, depth: Infi
 
 function plainContent(value: unknown): string | unknown[] {
   if (typeof value !== 'object' || value === null) return typeof value === 'string' ? value : '';
-  return Array.isArray(value) ? (value as unknown[]) : Object.entries(value).flat();
+  return Array.isArray(value) ? (value as unknown[]) : Object.entries(value).flat<unknown[]>();
 }
 
 /**

@@ -27,3 +27,14 @@ export function orUndefined<T>(attempt: () => T): T | undefined {
     return undefined;
   }
 }
+
+/** Runs code that may create a great many errors, whose stack traces would cost more than all its other work. */
+export function withoutStackTraces<T>(run: () => T): T {
+  const { stackTraceLimit } = Error;
+  Error.stackTraceLimit = 0;
+  try {
+    return run();
+  } finally {
+    Error.stackTraceLimit = stackTraceLimit;
+  }
+}

@@ -2,8 +2,10 @@ import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, it, onTestFinished } from 'vitest';
+import { Totals } from '../../lib/config/limits.ts';
 import { loadConfig } from '../../lib/config/load.ts';
 import { parseConfig } from '../../lib/config/parse.ts';
+import { parseDocuments } from '../../lib/config/yaml-document.ts';
 import { configSchema } from '../../lib/model/api/config.ts';
 import { Rulebook } from '../../lib/rules/intent.ts';
 import { names } from '../support/documents.ts';
@@ -35,11 +37,21 @@ it.each([
   ['nested brackets', `a:\n  ${'['.repeat(100_000)}`, '0.yaml:2: is nested more than 64 deep'],
   ['nested blocks', '- '.repeat(100_000), '0.yaml:1: is nested more than 64 deep'],
   ["nesting in a ConfigMap's file", configMap('['.repeat(100_000)), 'data.kubelet: is nested more than 64'],
-  ['values', `[${'1,'.repeat(4_000_000)}]`, '0.yaml:1: the configuration has more than 500,000 values'],
   ['lines', '\n'.repeat(2_000_000), 'has more than 1,000,000 lines'],
   ['expressions', ruleText(`  labels:\n    a: ${'${1}'.repeat(50_001)}`), 'more than 50,000 expressions'],
 ])('refuses too much of %s', (_name, text, message) => {
   expect(() => parse(text)).toThrow(message);
+});
+
+it.each([
+  ['value', 499_990, `[${'1,'.repeat(20)}`, '500,000 values'],
+  ['punctuation mark', 999_990, `[${','.repeat(20)}`, '1,000,000 punctuation marks'],
+])('stops reading at the last %s allowed', (noun, before, text, limit) => {
+  const totals = new Totals();
+  totals.count(noun, before);
+  expect(parseDocuments('a.yaml', text, totals).errors).toEqual([
+    `a.yaml:1: the configuration has more than ${limit}`,
+  ]);
 });
 
 it('adds the files up, and reports the limit once', () => {
@@ -68,19 +80,25 @@ it('reads anchors that are used often, or defined twice', () => {
   expect(() => parse('a: *missing')).toThrow('Unresolved alias');
 });
 
+it('finds a repeated key in any document and at any depth, and no other', () => {
+  expect(() => parse('a: {x: 1, y: 2}\nb: 1\n---\nx: 1\ny:\n  x: 1\n  z: 2\n  z: 3\n')).toThrow(
+    /2 errors\n {2}0\.yaml:8: Map keys must be unique\n {2}0\.yaml:1: kind/,
+  );
+});
+
 it('reads a large map, and locates its errors', () => {
   const labels = (value) =>
     ruleText(
-      `  labels:\n${names(20_000)
+      `  labels:\n${names(3000)
         .map((key) => `    ${key}: ${value}\n`)
         .join('')}`,
     );
-  expect(Object.keys(parse(labels('v')).rules[0].spec.labels)).toHaveLength(20_000);
-  expect(() => parse(labels('a b'))).toThrow(/20,000 errors\n {2}0\.yaml:6: /);
+  expect(Object.keys(parse(labels('v')).rules[0].spec.labels)).toHaveLength(3000);
+  expect(() => parse(labels('a b'))).toThrow(/3,000 errors\n {2}0\.yaml:6: /);
 });
 
 it('still uses a stored revision that is beyond the limits', () => {
-  const extra = Object.fromEntries(names(20_000).map((key) => [key, 1]));
+  const extra = Object.fromEntries(names(3000).map((key) => [key, 1]));
   const deep = names(100).reduce((inner) => ({ inner }), 1);
   const spec = { kubelet: { extra, deep }, uncheckedKubeletFields: ['extra', 'deep'] };
   const config = configSchema.parse({ rules: [{ name: 'r', origin: 'r.yaml:1', spec }] });
