@@ -1,3 +1,4 @@
+// js-yaml, because the client library already brings it into the functions' bundles, which `yaml` would enlarge.
 import { load } from 'js-yaml';
 import { X509Certificate } from 'node:crypto';
 import { createSecureContext } from 'node:tls';
@@ -44,7 +45,7 @@ const REFUSED = {
 
 type Kubeconfig = z.infer<typeof kubeconfigSchema>;
 
-/** A kubeconfig from a secret is data, and no error may quote it. */
+/** Reads a kubeconfig from a secret. It may run no plugin and name no file, and no error quotes it. */
 export function readStoredKubeconfig(
   source: string,
   maySkipTlsVerify: boolean,

@@ -3,7 +3,7 @@ import { DOCUMENT_SCHEMAS, emptyConfig, type Config, type Named } from '../model
 import { lintRule } from '../rules/lint.ts';
 import { isRecord } from '../util/hash.ts';
 import { largerThan } from '../util/limits.ts';
-import { InputError } from '../util/problem.ts';
+import { InputError, withoutStackTraces } from '../util/problem.ts';
 import { plural } from '../util/text.ts';
 import { expectedOneOf, validate } from '../util/validation.ts';
 import { crossCheck } from './cross-check.ts';
@@ -20,6 +20,7 @@ export interface ParsedConfig {
 }
 
 const MOST_ERRORS_SHOWN = 50;
+const KINDS = [...Object.keys(DOCUMENT_SCHEMAS), 'ConfigMap'];
 
 /** Throws one InputError that lists every fault with its file, line and field. */
 export function parseConfig(files: { name: string; text: string }[]): ParsedConfig {
@@ -27,7 +28,7 @@ export function parseConfig(files: { name: string; text: string }[]): ParsedConf
   const { errors, warnings } = reader.findings;
   let documents = 0;
   for (const { name, text } of files) {
-    const parsed = parseDocuments(name, text, reader.totals);
+    const parsed = withoutStackTraces(() => parseDocuments(name, text, reader.totals));
     // A limit is reported alone, so that it is never among the errors that are not shown.
     if (parsed.isTooLarge) throw refusal(parsed.errors.slice(-1));
     for (const message of parsed.errors) errors.push(message);
@@ -36,7 +37,7 @@ export function parseConfig(files: { name: string; text: string }[]): ParsedConf
       documents++;
     }
   }
-  // With a document missing, these would report faults that are not there.
+  // Check across documents only if all were read, or a missing one would cause false errors.
   if (errors.length === 0) reader.checkTogether();
   if (errors.length > 0) throw refusal(errors);
   if (Buffer.byteLength(JSON.stringify(reader.config)) > MAX_CONFIG_BYTES)
@@ -80,12 +81,7 @@ class ConfigReader {
     else if (kind === 'Pool') config.pools.push(...this.#read(document, DOCUMENT_SCHEMAS.Pool));
     else if (kind === 'ConfigMap')
       config.kubeletFiles.push(...[readKubeletFile(document, findings, this.totals) ?? []].flat());
-    else
-      findings.error(
-        document,
-        ['kind'],
-        expectedOneOf([...Object.keys(DOCUMENT_SCHEMAS), 'ConfigMap'], kind),
-      );
+    else findings.error(document, ['kind'], expectedOneOf(KINDS, kind));
   }
 
   checkTogether(): void {

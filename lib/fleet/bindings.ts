@@ -6,10 +6,10 @@ import {
   type Connection,
   type Found,
 } from '../model/api/connection.ts';
+import type { ClusterBinding } from '../model/stored/items.ts';
 import { MINUTE } from '../util/duration.ts';
 import { canonicalJson, hashValue } from '../util/hash.ts';
 import { groupBy } from '../util/lists.ts';
-import type { ClusterBinding } from '../model/stored/items.ts';
 
 /** `found` is absent when the source could not be listed. */
 export interface SourceListing {

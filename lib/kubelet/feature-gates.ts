@@ -1,9 +1,9 @@
-import { isRecord } from '../util/hash.ts';
 import type { KubeletFields } from '../model/stored/kubelet-annotations.ts';
+import { parseGoDuration } from '../util/duration.ts';
+import { isRecord } from '../util/hash.ts';
 import { didYouMean } from '../util/text.ts';
 import type { FieldIssue } from '../util/validation.ts';
 import { KNOWN_GATES } from './feature-gate-names.ts';
-import { parseGoDuration } from './quantity.ts';
 import type { FieldName, KubeletSettings } from './schema.ts';
 
 interface GatedField {

@@ -1,6 +1,6 @@
-// What can be judged only with the Node in hand: its size, its kubelet's version and who runs it.
-import type { KubeletFields } from '../model/stored/kubelet-annotations.ts';
+// Checks that need the Node: its size, its kubelet's version and who runs it.
 import { labelOf, type Node } from '../model/k8s/node.ts';
+import type { KubeletFields } from '../model/stored/kubelet-annotations.ts';
 import type { SettingId } from '../model/stored/ownership.ts';
 import { error, warning, type Problem } from '../util/problem.ts';
 import { describeIssue } from '../util/validation.ts';

@@ -2,8 +2,21 @@
 import * as z from 'zod';
 import { SECOND } from '../util/duration.ts';
 import { highestCpu, parsePercent, parseQuantity } from './quantity.ts';
-import { choice, duration, durationThat, flag, isPercent, isQuantity, mapOf, numberThat } from './values.ts';
-import { quantity, section, text, textThat, whole } from './values.ts';
+import {
+  choice,
+  duration,
+  durationThat,
+  flag,
+  isPercent,
+  isQuantity,
+  mapOf,
+  numberThat,
+  quantity,
+  section,
+  text,
+  textThat,
+  whole,
+} from './values.ts';
 
 export const EVICTION_SIGNALS = [
   'memory.available',

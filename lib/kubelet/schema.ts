@@ -3,8 +3,18 @@ import * as z from 'zod';
 import { MINUTE, SECOND } from '../util/duration.ts';
 import { resourceFields } from './schema-resources.ts';
 import { serverFields } from './schema-server.ts';
-import { address, choice, duration, durationThat, flag, isQuantity, section } from './values.ts';
-import { text, textThat, whole } from './values.ts';
+import {
+  address,
+  choice,
+  duration,
+  durationThat,
+  flag,
+  isQuantity,
+  section,
+  text,
+  textThat,
+  whole,
+} from './values.ts';
 
 const NAME = '[A-Za-z0-9]([\\w.-]{0,61}[A-Za-z0-9])?';
 const TAINT_KEY = new RegExp(`^([a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?/)?${NAME}$`);

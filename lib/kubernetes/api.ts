@@ -1,8 +1,8 @@
 import type { IncomingMessage } from 'node:http';
 import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 import * as z from 'zod';
-import { SECOND, formatDuration, milliseconds } from '../util/duration.ts';
 import type { Policy } from '../model/api/policy.ts';
+import { SECOND, formatDuration, milliseconds } from '../util/duration.ts';
 import { messageOf } from '../util/problem.ts';
 import { readAnswer, statusMessage, type Answer } from './answer.ts';
 import { Connection } from './connection.ts';

@@ -1,5 +1,5 @@
-import { compareText } from '../util/hash.ts';
 import type { Machine } from '../model/api/machine.ts';
+import { compareText } from '../util/hash.ts';
 import { countByZone, type PlacedPool } from './placement.ts';
 
 /** Machine names by what their nodes show, which the inventory may not know. */

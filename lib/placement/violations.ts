@@ -1,9 +1,9 @@
-import { hasControlPlaneRole } from '../rules/platform9.ts';
 import type { ClusterSettings } from '../model/api/config.ts';
-import { compareText } from '../util/hash.ts';
-import { addTo } from '../util/lists.ts';
 import type { Machine } from '../model/api/machine.ts';
 import type { Violation } from '../model/stored/status.ts';
+import { hasControlPlaneRole } from '../rules/platform9.ts';
+import { compareText } from '../util/hash.ts';
+import { addTo } from '../util/lists.ts';
 import { printable, someOf } from '../util/text.ts';
 import { countByZone, failureDomainOf, placeOf, type PlacedPool, type Placement } from './placement.ts';
 

@@ -1,7 +1,7 @@
 import { Environment, EvaluationError, ParseError, type ASTNode } from '@marcbachmann/cel-js';
 import { parseQuantity } from '../kubelet/quantity.ts';
 import { hashText } from '../util/hash.ts';
-import { InputError, messageOf } from '../util/problem.ts';
+import { InputError, messageOf, withoutStackTraces } from '../util/problem.ts';
 import { didYouMean, quote } from '../util/text.ts';
 import type { RuleBudget } from './budget.ts';
 import { FACT_NAMES, type Facts } from './facts.ts';
@@ -84,23 +84,18 @@ export function compileExpression(source: string): Expression {
 }
 
 function attempt(source: string, run: () => unknown): Result<unknown> {
-  // Missing facts are routine, and collecting a stack for each would cost more than all the rest.
-  const { stackTraceLimit } = Error;
-  Error.stackTraceLimit = 0;
   try {
-    return { value: run() };
+    return { value: withoutStackTraces(run) };
   } catch (thrown) {
     const isMissing =
       thrown instanceof EvaluationError &&
       ['no_such_key', 'index_out_of_bounds'].includes(thrown.code) &&
       isOfMachine(thrown.node);
     return isMissing ? { missing: true } : { failure: `${quote(source)} failed: ${summaryOf(thrown)}` };
-  } finally {
-    Error.stackTraceLimit = stackTraceLimit;
   }
 }
 
-/** A key that the rule's own map lacks is a fault of the rule, not a fact that the machine lacks. */
+/** Whether the node reads from `machine`. A key missing from any other map is an error in the rule. */
 function isOfMachine(node: ASTNode | undefined): boolean {
   if (node?.op === 'id') return node.args === 'machine';
   return (node?.op === '.' || node?.op === '[]') && isOfMachine(node.args[0]);
@@ -118,7 +113,7 @@ function summaryOf(thrown: unknown): string {
 function factsRead(node: ASTNode, loops: number): string[] {
   const [root, field, key] = accessPath(node) ?? [];
   if (root === 'machine' && field !== undefined) {
-    // Otherwise a typo would pass for a fact that no machine has.
+    // Refuse an unknown fact, or a typo would only make the rule match nothing.
     if (!FACT_NAMES.includes(field))
       throw new Error(`a machine has no ${quote(field)}${didYouMean(field, FACT_NAMES)}`);
     return [key === undefined ? field : `${field}.${key}`];

@@ -2,8 +2,8 @@ import {
   machineFields,
   sourceOf,
   withoutPrefixLength,
-  type Machine,
   type InventoryRecord,
+  type Machine,
 } from '../model/api/machine.ts';
 
 /** What rules can see of a machine. Maps, so that no attribute's name can reach an object's prototype. */

@@ -18,3 +18,23 @@ export function messageOf(thrown: unknown): string {
   if (thrown instanceof AggregateError && !thrown.message) return messageOf(thrown.errors[0]);
   return thrown instanceof Error ? thrown.message : String(thrown);
 }
+
+/** The result, or undefined if it throws. */
+export function orUndefined<T>(attempt: () => T): T | undefined {
+  try {
+    return attempt();
+  } catch {
+    return undefined;
+  }
+}
+
+/** Runs code that may create a great many errors, whose stack traces would cost more than all its other work. */
+export function withoutStackTraces<T>(run: () => T): T {
+  const { stackTraceLimit } = Error;
+  Error.stackTraceLimit = 0;
+  try {
+    return run();
+  } finally {
+    Error.stackTraceLimit = stackTraceLimit;
+  }
+}

@@ -8,6 +8,7 @@ import {
   configMapName,
   type KubeletFields,
 } from '../../model/stored/kubelet-annotations.ts';
+import { orUndefined } from '../../util/problem.ts';
 import type { Layer } from '../state.ts';
 
 const configMapSchema = z.object({ data: z.record(z.string(), z.string()).optional() });
@@ -27,12 +28,6 @@ export async function fetchRevision(api: KubeApi, revision: string): Promise<Lay
   return { revision, text };
 }
 
-/** Only the canonical form, so that the kubelet cannot read into it anything that we did not see. */
-function isKubeletJson(text: string): boolean {
-  try {
-    const fields = JSON.parse(text) as KubeletFields;
-    return kubeletText(fields) === text;
-  } catch {
-    return false;
-  }
-}
+/** Accepts only canonical JSON, so that the kubelet cannot find fields in it that the agent did not check. */
+const isKubeletJson = (text: string): boolean =>
+  orUndefined(() => kubeletText(JSON.parse(text) as KubeletFields)) === text;

@@ -3,6 +3,7 @@ import { mergeKubelet } from '../../kubelet/merge.ts';
 import { revisionOfText } from '../../kubelet/revision.ts';
 import type { KubeletFields } from '../../model/stored/kubelet-annotations.ts';
 import { compareText } from '../../util/hash.ts';
+import { orUndefined } from '../../util/problem.ts';
 import type { Host } from '../host/host.ts';
 import type { Kubelet } from '../host/kubelet.ts';
 import type { Layer, MainFileRecord, StateFile } from '../state.ts';
@@ -33,7 +34,7 @@ export class ConfigFiles {
     const mainFile = this.#mainFile();
     const changes = this.#changes(layer, mainFile);
     const merged = this.#kubelet.configDir ? null : layer;
-    // Noted first, so that after a kill the file is known for ours whether or not it was written.
+    // Save the layer before writing it, so that after a kill the agent recognises the file in either state.
     if (mainFile) this.#store.save({ mainFile: { ...mainFile, layers: [merged, ...mainFile.layers] } });
     for (const [path, text] of changes) {
       if (text === undefined) this.#host.remove(path);
@@ -54,11 +55,8 @@ export class ConfigFiles {
   leftBehind(): Layer {
     const folder = this.#kubelet.configDir;
     const text = folder && this.#host.read(join(folder, DROP_IN));
-    try {
-      return text && JSON.parse(text) ? { revision: revisionOfText(text), text } : null;
-    } catch {
-      return null;
-    }
+    if (!text || !orUndefined((): unknown => JSON.parse(text))) return null;
+    return { revision: revisionOfText(text), text };
   }
 
   #dropIns(layer: Layer): KubeletFields[] {
@@ -80,17 +78,14 @@ export class ConfigFiles {
     return [...wanted].filter(([path, text]) => this.#host.read(path) !== text);
   }
 
-  /** Undefined where we have no business with the main file. */
+  /** Undefined when the kubelet reads drop-ins and the agent has not edited its main file. */
   #mainFile(): MainFileRecord | undefined {
     const path = this.#kubelet.pathIn('config');
     const known = this.#store.state.mainFile;
     if (path && known?.path === path) {
-      try {
-        return { ...known, original: originalBehind(this.#host.read(path) ?? '', known) };
-      } catch {
-        // The file is gone or unreadable, so the last original is still the best one.
-        return known;
-      }
+      // If the file is gone or unreadable, the last original is still the best one.
+      const original = orUndefined(() => originalBehind(this.#host.read(path) ?? '', known));
+      return { ...known, original: original ?? known.original };
     }
     if (this.#kubelet.configDir) return undefined;
     if (!path) throw new Error('the kubelet runs with neither --config nor --config-dir');

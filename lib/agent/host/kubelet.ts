@@ -57,9 +57,8 @@ export class Kubelet {
       ({ launch }) => parseFlags(launch?.args ?? []).get('hostname-override') === this.#options.node,
     );
     const found = named ?? (candidates.length === 1 ? candidates[0] : undefined);
-    if (found && canonicalJson(found.launch) !== canonicalJson(this.#launch)) {
-      this.#store.save({ launch: found.launch });
-    }
+    const launch = found?.launch && { ...this.#launch, ...found.launch };
+    if (launch && canonicalJson(launch) !== canonicalJson(this.#launch)) this.#store.save({ launch });
     return (this.#pid = found?.pid);
   }
 
@@ -85,7 +84,7 @@ export class Kubelet {
       const script = `journalctl --unit ${unit} --since @${since} --lines 500 --output cat --no-pager`;
       return exitReasonIn(await this.#run(script, 'journal.log', 5 * SECOND));
     } catch {
-      // The rollback matters more than its reason.
+      // Go without the reason, so that an unreadable log does not stop the rollback.
       return undefined;
     }
   }

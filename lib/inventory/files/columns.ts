@@ -1,6 +1,7 @@
 // A table whose columns are machine fields. The other columns become attributes.
 import { machineFields, withoutPrefixLength } from '../../model/api/machine.ts';
 import { isRecord } from '../../util/hash.ts';
+import { orUndefined } from '../../util/problem.ts';
 import { columnKey, setOwnField, splitList, type Draft } from '../draft.ts';
 
 const bare = (title: string): string => title.toLowerCase().replace(/[\s_-]/g, '');
@@ -37,11 +38,7 @@ function setIn(draft: Draft, map: string, key: string, value: string): void {
 
 /** `a=1; b=2`, or JSON. Anything else is handed on as it is, for the schema to refuse. */
 function mapOfCell(cell: string): unknown {
-  try {
-    if (cell.startsWith('{')) return JSON.parse(cell);
-  } catch {
-    return cell;
-  }
+  if (cell.startsWith('{')) return orUndefined((): unknown => JSON.parse(cell)) ?? cell;
   const pairs = splitList(cell).map((pair) =>
     /^([^=]+)=(.*)/
       .exec(pair)
@@ -53,7 +50,8 @@ function mapOfCell(cell: string): unknown {
 
 function fillerOf(path: string): Fill {
   const dot = path.indexOf('.');
-  const [map, key] = [path.slice(0, dot), path.slice(dot + 1)];
+  const map = path.slice(0, dot);
+  const key = path.slice(dot + 1);
   if (dot >= 0) return (draft, cell) => setIn(draft, map, key, cell);
   switch (path) {
     case 'roles':

@@ -2,9 +2,9 @@ import type { SourceSpec } from '../../model/api/source.ts';
 import { enforce, enforceByCharacter } from '../../util/limits.ts';
 import { InputError } from '../../util/problem.ts';
 import { printable } from '../../util/text.ts';
-import { addVerdict, admitter } from '../admit.ts';
+import { addResult, admitter } from '../admit.ts';
 import { emptyListing, type Listing } from '../listing.ts';
-import { RAW_ANSIBLE_HINT, isRawAnsibleIni } from '../sources/ansible/index.ts';
+import { askSources } from '../sources/index.ts';
 import { decodeText } from './decode.ts';
 import { documentEntries } from './documents.ts';
 import { parseJson } from './json.ts';
@@ -57,7 +57,8 @@ function entriesOfText(text: string, source: SourceSpec): Entry[] {
   // A table's title may look like a YAML key, so the table is tried first.
   const rows = tableEntries(text, source, admit);
   if (rows) return rows;
-  if (isRawAnsibleIni(text)) throw new InputError(RAW_ANSIBLE_HINT);
+  const advice = askSources((kind) => kind.adviceForText?.(text));
+  if (advice) throw new InputError(advice);
   if (YAML_KEY.test(start)) return fromDocuments(parseYaml(text));
   if (start.startsWith('[')) return fromDocuments(parseJson(text));
   throw new InputError('is not an inventory: expected JSON, YAML, or a table with a "name" column');
@@ -93,7 +94,7 @@ export function readInventory(bytes: Uint8Array, { name, source, onProgress }: R
 
   const listing = emptyListing();
   for (const { line, verdict } of records) {
-    addVerdict(listing, verdict, () => `${file}:${line}`);
+    addResult(listing, verdict, () => `${file}:${line}`);
     const stated = 'sequence' in verdict && verdict.sequence?.stated;
     if (stated && verdict.id !== undefined) (listing.stated ??= new Map()).set(verdict.id, stated);
   }

@@ -1,28 +1,15 @@
 // What the pull sources have in common.
 import type { SourceSpec } from '../../model/api/source.ts';
 import { quote, someOf } from '../../util/text.ts';
-import { addVerdict, rejected, type RecordResult } from '../admit.ts';
-import { emptyListing, type Listing } from '../listing.ts';
+import { addResult, rejected, type RecordResult } from '../admit.ts';
+import { absenceFrom, emptyListing, type Listing } from '../listing.ts';
+import type { Snapshot } from './types.ts';
 
-export interface PullContext {
-  readSecret: (id: string) => Promise<string>;
-  signal: AbortSignal;
-}
+/** RecordResults by the source's own name for each record, such as `device-12`. */
+export type RecordResults = Map<string, RecordResult>;
 
-/** A complete reading of a source. */
-export interface Snapshot {
-  listing: Listing;
-  /** RFC 3339. Any change that the listing may have missed sorts after it. */
-  startedAt: string;
-  /** Of ids that the listing lacks, those that are really gone or no longer count. */
-  confirmGone: (ids: string[]) => Promise<string[]>;
-}
-
-/** Verdicts by the source's own name for each record, such as `device-12`. */
-export type Verdicts = Map<string, RecordResult>;
-
-/** A Source that maps the id can give two records the same one. */
-export function listingOf(verdicts: Verdicts): Listing {
+/** Builds a listing, and rejects records that share an id, as they can when a Source maps it. */
+export function listingOf(verdicts: RecordResults): Listing {
   const claims = new Map<string | undefined, string[]>();
   for (const [place, { kind, id }] of verdicts) {
     if (kind !== 'machine' && kind !== 'rejected') continue;
@@ -36,30 +23,18 @@ export function listingOf(verdicts: Verdicts): Listing {
     const settled = isShared
       ? rejected(`duplicate id ${quote(verdict.id)}: ${someOf(claimants)}`, verdict.id)
       : verdict;
-    addVerdict(listing, settled, () => place);
+    addResult(listing, settled, () => place);
   }
   return listing;
 }
 
-/** The ids that a listing proves absent: none, if one of its records could be any of them. */
-export function absentFrom({ machines, rejected }: Listing, ids: string[]): string[] {
-  const present = new Set([...machines, ...rejected].map(({ id }) => id));
-  return present.has(undefined) ? [] : ids.filter((id) => !present.has(id));
-}
-
-/** Reads the doubtful records again: just those, unless the source does not know them by our ids. */
+/** Confirms deletions by reading those ids again, or every record if the Source maps its ids. */
 export function confirmer(
   source: SourceSpec,
-  reread: { all: () => Promise<Verdicts>; some: (ids: string[]) => Promise<Verdicts> },
+  reread: { all: () => Promise<RecordResults>; some: (ids: string[]) => Promise<RecordResults> },
 ): Snapshot['confirmGone'] {
   return async (ids) => {
     if (ids.length === 0) return [];
-    return absentFrom(listingOf(await (source.fields?.id ? reread.all() : reread.some(ids))), ids);
+    return ids.filter(absenceFrom(listingOf(await (source.fields?.id ? reread.all() : reread.some(ids)))));
   };
-}
-
-export function batchesOf<T>(items: T[], size: number): T[][] {
-  return Array.from({ length: Math.ceil(items.length / size) }, (_, index) =>
-    items.slice(index * size, (index + 1) * size),
-  );
 }

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { isRecord } from '../../util/hash.ts';
-import { DEFAULT_SOURCE, machineSchema, nameSchema, sourceNameSchema } from './machine.ts';
 import { expectedOneOf } from '../../util/validation.ts';
+import { DEFAULT_SOURCE, machineSchema, nameSchema, sourceNameSchema } from './machine.ts';
 
 const EVENT_TYPES = ['machine.upserted', 'machine.deleted'] as const;
 

@@ -1,9 +1,9 @@
 import * as z from 'zod';
-import { durationSchema, milliseconds, MINUTE } from '../../util/duration.ts';
+import { MINUTE, durationSchema, milliseconds } from '../../util/duration.ts';
 import { isRecord } from '../../util/hash.ts';
-import { machineFields, nameSchema } from './machine.ts';
 import { didYouMean, quote } from '../../util/text.ts';
 import { expectedOneOf, textSchema } from '../../util/validation.ts';
+import { machineFields, nameSchema } from './machine.ts';
 
 const SOURCE_TYPES = ['generic', 'netbox', 'nautobot', 'ec2', 's3'] as const;
 

@@ -1,5 +1,5 @@
-import { MINUTE, milliseconds } from '../../util/duration.ts';
 import { WEEKDAYS, type MaintenanceWindow } from '../../model/api/policy.ts';
+import { MINUTE, milliseconds } from '../../util/duration.ts';
 
 const DAY = 24 * 60;
 const WEEK = 7 * DAY;

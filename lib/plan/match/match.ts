@@ -1,11 +1,11 @@
-import { addTo } from '../../util/lists.ts';
 import {
   sourceOf,
   withoutPrefixLength,
-  type Machine,
   type InventoryRecord,
+  type Machine,
 } from '../../model/api/machine.ts';
 import type { Node } from '../../model/k8s/node.ts';
+import { addTo } from '../../util/lists.ts';
 import { error, type Problem } from '../../util/problem.ts';
 import { printable, someOf } from '../../util/text.ts';
 

@@ -1,8 +1,8 @@
 // Where one node stands with the pointer that it has, read off the Node alone.
-import { milliseconds } from '../../util/duration.ts';
-import { AGENT_HEARTBEAT, type AgentReport, type Pointer } from '../../model/stored/kubelet-annotations.ts';
-import type { Node } from '../../model/k8s/node.ts';
 import type { Policy } from '../../model/api/policy.ts';
+import type { Node } from '../../model/k8s/node.ts';
+import { AGENT_HEARTBEAT, type AgentReport, type Pointer } from '../../model/stored/kubelet-annotations.ts';
+import { milliseconds } from '../../util/duration.ts';
 
 export type Progress =
   { state: 'none' | 'applied' | 'draining' | 'updating' } | { state: 'failed' | 'silent'; reason: string };

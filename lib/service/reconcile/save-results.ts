@@ -1,5 +1,5 @@
 // Stores what a full pass found, and does the chores that need the whole cluster in view.
-import { instanceOfProviderId } from '../../inventory/sources/ec2/hints.ts';
+import { hintMessages } from '../../inventory/sources/ec2/hints.ts';
 import type { ClusterReport } from '../../model/stored/status.ts';
 import { machineKeyOf } from '../../plan/diff/node.ts';
 import { countLabels } from '../../plan/guard/label-holders.ts';
@@ -84,17 +84,11 @@ function newlyTroubled({ nodes }: Summary, earlier: ClusterReport): NodeSummary[
 /** A new AWS node without a record may mean that EC2's event got lost. */
 async function askAboutInstances({ invocation, cluster }: Pass, { plan }: Summary): Promise<void> {
   if (!cluster.rulebook.config.sources.some(({ spec }) => spec.type === 'ec2')) return;
-  const hints = plan.nodes
+  const providerIds = plan.nodes
     .filter(({ decision }) => decision.assignment.role === 'unmanaged')
     .filter(
       ({ node }) => cluster.status.sweptAt === undefined || invocation.clock.now() - node.createdAt < HOUR,
     )
-    .flatMap(({ node }) => instanceOfProviderId(node.providerId) ?? []);
-  const asEvent = ({ instanceId, region }: (typeof hints)[number]): string =>
-    JSON.stringify({
-      'detail-type': 'EC2 Instance State-change Notification',
-      region,
-      detail: { 'instance-id': instanceId },
-    });
-  await invocation.queues.sendEvents(hints.map((hint) => ({ body: asEvent(hint) })));
+    .map(({ node }) => node.providerId);
+  await invocation.queues.sendEvents(hintMessages(providerIds).map((body) => ({ body })));
 }

@@ -1,12 +1,16 @@
 // Reads EC2 instances as machines.
 import { DescribeInstancesCommand, EC2Client, type DescribeInstancesRequest } from '@aws-sdk/client-ec2';
+import { chunk } from 'es-toolkit';
 import pMap from 'p-map';
-import type { SourceSpec } from '../../../model/api/source.ts';
+import type { Config } from '../../../model/api/config.ts';
+import type { MachineEvent } from '../../../model/api/event.ts';
+import { sourceSpecSchema, type SourceSpec } from '../../../model/api/source.ts';
 import { SECOND } from '../../../util/duration.ts';
 import { messageOf } from '../../../util/problem.ts';
 import { admitter, type RecordResult } from '../../admit.ts';
 import type { Listing } from '../../listing.ts';
-import { batchesOf, confirmer, listingOf, type Snapshot, type Verdicts } from '../snapshot.ts';
+import { confirmer, listingOf, type RecordResults } from '../snapshot.ts';
+import type { Meaning, Snapshot } from '../types.ts';
 import { instanceDraft } from './draft.ts';
 import { isInstanceId, type Ec2Hint } from './hints.ts';
 
@@ -36,9 +40,9 @@ async function describe(
   { region, ids }: Query,
   source: SourceSpec,
   abortSignal?: AbortSignal,
-): Promise<Verdicts> {
+): Promise<RecordResults> {
   const admit = admitter(source);
-  const verdicts: Verdicts = new Map();
+  const verdicts: RecordResults = new Map();
   // With InstanceIds in place of a filter, one unknown id would fail the whole call.
   const request: DescribeInstancesRequest = {
     MaxResults: PAGE_SIZE,
@@ -59,7 +63,11 @@ async function describe(
   return verdicts;
 }
 
-async function describeAll(queries: Query[], source: SourceSpec, signal?: AbortSignal): Promise<Verdicts> {
+async function describeAll(
+  queries: Query[],
+  source: SourceSpec,
+  signal?: AbortSignal,
+): Promise<RecordResults> {
   const results = await pMap(queries, (query) => describe(query, source, signal), {
     concurrency: REGIONS_AT_ONCE,
   });
@@ -67,7 +75,7 @@ async function describeAll(queries: Query[], source: SourceSpec, signal?: AbortS
 }
 
 const queriesFor = (region: string, ids: string[]): Query[] =>
-  batchesOf([...new Set(ids)], MAX_FILTER_VALUES).map((batch) => ({ region, ids: batch }));
+  chunk([...new Set(ids)], MAX_FILTER_VALUES).map((batch) => ({ region, ids: batch }));
 
 /**
  * Reads the hinted instances. One that is terminated or no longer counts is deleted. One that EC2 does
@@ -92,17 +100,27 @@ export async function readInstances(
 
 export async function listEc2(regions: string[], source: SourceSpec, signal: AbortSignal): Promise<Snapshot> {
   const startedAt = new Date(Date.now() - CONSISTENCY_LAG).toISOString();
-  const all = (): Promise<Verdicts> =>
-    describeAll(
-      regions.map((region) => ({ region })),
-      source,
-      signal,
-    );
-  const some = (ids: string[]): Promise<Verdicts> =>
-    describeAll(
-      regions.flatMap((region) => queriesFor(region, ids.filter(isInstanceId))),
-      source,
-      signal,
-    );
+  const read = (queries: Query[]): Promise<RecordResults> => describeAll(queries, source, signal);
+  const all = (): Promise<RecordResults> => read(regions.map((region) => ({ region })));
+  const some = (ids: string[]): Promise<RecordResults> =>
+    read(regions.flatMap((region) => queriesFor(region, ids.filter(isInstanceId))));
   return { listing: listingOf(await all()), startedAt, confirmGone: confirmer(source, { all, some }) };
+}
+
+/** Reads the instance that an event names, since EC2's events come late, twice or out of order. */
+export async function reread(hint: Ec2Hint, config: Config): Promise<Meaning> {
+  const declared = config.sources.filter(({ spec }) => spec.type === 'ec2');
+  const sources =
+    declared.length > 0 ? declared : [{ name: 'ec2', spec: sourceSpecSchema.parse({ type: 'ec2' }) }];
+  const meaning: Meaning = { events: [] };
+  for (const { name: source, spec } of sources) {
+    const time = new Date().toISOString();
+    const { machines, deleted, rejected } = await readInstances([hint], spec, AbortSignal.timeout(10_000));
+    meaning.events.push(
+      ...machines.map((machine): MachineEvent => ({ type: 'machine.upserted', source, time, machine })),
+      ...deleted.map((id): MachineEvent => ({ type: 'machine.deleted', source, time, id })),
+    );
+    meaning.refusal ??= rejected[0]?.message;
+  }
+  return meaning;
 }

@@ -5,12 +5,12 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { rootCertificates } from 'node:tls';
 import * as z from 'zod';
 import { MINUTE, SECOND } from '../../../util/duration.ts';
-import { messageOf } from '../../../util/problem.ts';
+import { messageOf, orUndefined } from '../../../util/problem.ts';
 import { printable, quote } from '../../../util/text.ts';
 import { ownField, textOf } from '../../draft.ts';
 
 const ATTEMPTS = 3;
-const PASSING_STATUSES = new Set([429, 500, 502, 503, 504]);
+const RETRIED_STATUSES = new Set([429, 500, 502, 503, 504]);
 const FIRST_WAIT = SECOND / 4;
 const LONGEST_WAIT = 10 * SECOND;
 const MAX_PAGE_BYTES = 64 * 1024 * 1024;
@@ -38,13 +38,7 @@ interface Answer {
   body: string;
 }
 
-function jsonOf(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-}
+const jsonOf = (text: string): unknown => orUndefined((): unknown => JSON.parse(text));
 
 export class NetboxApi {
   readonly #root: string;
@@ -69,7 +63,7 @@ export class NetboxApi {
 
   async page(path: string, query: URLSearchParams): Promise<Page> {
     try {
-      return this.#pageOf(await this.#getPatiently(new URL(`${this.#root}${path}?${query.toString()}`)));
+      return this.#pageOf(await this.#getWithRetries(new URL(`${this.#root}${path}?${query.toString()}`)));
     } catch (thrown) {
       // eslint-disable-next-line preserve-caught-error -- the cause may hold the token
       throw new Error(printable(`${this.#root}${path}: ${this.#redact(messageOf(thrown))}`));
@@ -97,10 +91,10 @@ export class NetboxApi {
     return { ...page.data, servedAt: Date.parse(headers.date ?? '') || undefined };
   }
 
-  async #getPatiently(url: URL): Promise<Answer> {
+  async #getWithRetries(url: URL): Promise<Answer> {
     for (let attempt = 1; attempt < ATTEMPTS; attempt++) {
       const answer = await this.#get(url).catch(() => undefined);
-      if (answer && !PASSING_STATUSES.has(answer.status)) return answer;
+      if (answer && !RETRIED_STATUSES.has(answer.status)) return answer;
       const wait = Number(answer?.headers['retry-after']) * SECOND || FIRST_WAIT * attempt;
       await sleep(Math.min(wait, LONGEST_WAIT), undefined, { signal: this.#signal });
     }

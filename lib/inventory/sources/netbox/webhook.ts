@@ -1,15 +1,16 @@
 // Webhooks of NetBox and Nautobot.
 import { createHmac, timingSafeEqual } from 'node:crypto';
 import * as z from 'zod';
+import { sourceSettings, type Config } from '../../../model/api/config.ts';
 import type { MachineEvent } from '../../../model/api/event.ts';
 import { objectsOf, type ObjectKind, type SourceSpec } from '../../../model/api/source.ts';
 import { isRecord } from '../../../util/hash.ts';
-import { MAX_NESTING, TOO_DEEP } from '../../../util/limits.ts';
-import { quote } from '../../../util/text.ts';
+import { MAX_NESTING, TOO_DEEP, measureExpansion } from '../../../util/limits.ts';
+import { didYouMean, quote } from '../../../util/text.ts';
 import { expectedOneOf } from '../../../util/validation.ts';
 import { admitter, rejected, type Admit, type RecordResult } from '../../admit.ts';
 import { textOf } from '../../draft.ts';
-import { judgeObject, netboxDraft } from './objects.ts';
+import { admitObject, netboxDraft } from './objects.ts';
 
 export const SIGNATURE_HEADER = 'x-hook-signature';
 
@@ -51,7 +52,7 @@ function rfc3339(value: unknown): string | undefined {
 }
 
 /** The verdict on a body's record and the time of the change, or why the body is of no interest. */
-export function judgeWebhook(
+export function admitWebhook(
   body: WebhookBody,
   source: SourceSpec,
   admit: Admit,
@@ -66,19 +67,14 @@ export function judgeWebhook(
   const verdict =
     body.event === 'deleted'
       ? admit(netboxDraft(body.data, kind), { gone: true })
-      : judgeObject(body.data, kind, admit);
+      : admitObject(body.data, kind, admit);
   // Not `last_updated`: a delete leaves it as it was, and so does a change that only touches related objects.
   const time = rfc3339(body.timestamp);
   if (time === undefined) return { verdict: rejected('timestamp: expected a date and time', verdict.id) };
-  // A record that does not count may have counted until this change.
+  // An update that the filter excludes is a delete, since the record may have passed it before.
   const { id } = verdict;
   const hasLeft = verdict.kind === 'excluded' && id !== undefined && body.event === 'updated';
   return { verdict: hasLeft ? { kind: 'deleted', id } : verdict, time };
-}
-
-function isDeeperThan(depth: number, value: unknown): boolean {
-  if (typeof value !== 'object' || value === null) return false;
-  return depth === 0 || Object.values(value).some((item) => isDeeperThan(depth - 1, item));
 }
 
 export function webhookEvents(body: unknown, sourceName: string, source: SourceSpec): WebhookResult {
@@ -87,8 +83,8 @@ export function webhookEvents(body: unknown, sourceName: string, source: SourceS
     const reason = 'expected "event", "data" and "model" or "object_type"; leave the body template empty';
     return { kind: 'rejected', reason };
   }
-  if (isDeeperThan(MAX_NESTING, body)) return { kind: 'rejected', reason: TOO_DEEP };
-  const judged = judgeWebhook(body, source, admitter(source));
+  if (measureExpansion(body).depth > MAX_NESTING) return { kind: 'rejected', reason: TOO_DEEP };
+  const judged = admitWebhook(body, source, admitter(source));
   if ('ignored' in judged) return { kind: 'ignored', reason: judged.ignored };
 
   const { verdict, time } = judged;
@@ -103,4 +99,11 @@ export function webhookEvents(body: unknown, sourceName: string, source: SourceS
     case 'rejected':
       return { kind: 'rejected', reason: verdict.reason };
   }
+}
+
+/** Refuses an unknown source, or a mistyped URL would add one whose records claim the same nodes. */
+export function readWebhook(body: unknown, source: string, config: Config): WebhookResult {
+  const known = ['netbox', 'nautobot', ...config.sources.map(({ name }) => name)];
+  if (known.includes(source)) return webhookEvents(body, source, sourceSettings(config, source));
+  return { kind: 'rejected', reason: `no Source is named ${quote(source)}${didYouMean(source, known)}` };
 }
