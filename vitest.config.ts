@@ -1,9 +1,11 @@
 import { defineConfig } from 'vitest/config';
 
 const setupFiles = ['test/support/setup.ts'];
+const globalSetup = ['test/support/scratch.ts'];
+const inProcess = { setupFiles, globalSetup, testTimeout: 60_000, isolate: false };
 const realComponents = {
   setupFiles,
-  globalSetup: ['test/support/global-setup.ts'],
+  globalSetup: [...globalSetup, 'test/support/global-setup.ts'],
   testTimeout: 120_000,
   hookTimeout: 180_000,
 };
@@ -12,7 +14,8 @@ export default defineConfig({
   test: {
     maxWorkers: 2,
     projects: [
-      { test: { name: 'unit', include: ['test/unit/**/*.test.ts'], setupFiles, testTimeout: 60_000 } },
+      { test: { name: 'unit', include: ['test/unit/**/*.test.ts'], ...inProcess } },
+      { test: { name: 'heavy', include: ['test/heavy/**/*.test.ts'], ...inProcess, testTimeout: 120_000 } },
       {
         test: {
           name: 'integration',
@@ -20,6 +23,7 @@ export default defineConfig({
           ...realComponents,
         },
       },
+      { test: { name: 'storm', include: ['test/chaos/*.test.ts'], ...realComponents } },
       { test: { name: 'kubelet', include: ['test/system/kubelet/*.test.ts'], ...realComponents } },
       { test: { name: 'aws', include: ['test/system/aws/*.test.ts'], ...realComponents } },
       { test: { name: 'impact', include: ['test/system/impact/*.test.ts'], ...realComponents } },

@@ -2,8 +2,10 @@
 import { SendMessageCommand } from '@aws-sdk/client-sqs';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { pathToFileURL } from 'node:url';
+import { parse } from 'yaml';
 import * as z from 'zod';
 import { note, paint, print } from '../lib/cli/output/terminal.ts';
 import { KubeApi } from '../lib/kubernetes/api.ts';
@@ -13,13 +15,15 @@ import { startLocalClusters } from '../lib/local/clusters.ts';
 import { startPipeline, type Pipeline } from '../lib/local/pipeline.ts';
 import { labelOf, type Node } from '../lib/model/k8s/node.ts';
 import { kindOf } from '../lib/model/stored/ownership.ts';
-import { messageOf } from '../lib/util/problem.ts';
 import { describeValues } from '../lib/plan/report/describe.ts';
+import { messageOf } from '../lib/util/problem.ts';
 
 const NODES = {
   'edge-ams': { 'ams-1': {} },
   'edge-fra': { 'fra-1': {}, 'fra-2': { 'node-role.kubernetes.io/storage': '', owner: 'dba' } },
 };
+
+const [FRA_1] = parse(readFileSync('examples/machines.yaml', 'utf8')) as [object];
 
 const heading = (text: string): void => print('', paint('bold', text));
 
@@ -29,7 +33,9 @@ class Demo {
   readonly #kubeconfig: string;
 
   constructor(apis: KubeApi[], pipeline: Pipeline, kubeconfig: string) {
-    [this.#apis, this.#pipeline, this.#kubeconfig] = [apis, pipeline, kubeconfig];
+    this.#apis = apis;
+    this.#pipeline = pipeline;
+    this.#kubeconfig = kubeconfig;
   }
 
   async run(): Promise<void> {
@@ -51,11 +57,8 @@ class Demo {
       zone: 'fra-b',
       rack: 'r2',
     };
-    const { sqs, settings } = this.#pipeline.deployment;
-    const MessageBody = JSON.stringify({ type: 'machine.upserted', machine });
-    print(paint('dim', MessageBody));
     const sentAt = Date.now();
-    await sqs.send(new SendMessageCommand({ QueueUrl: settings.queueUrl, MessageBody }));
+    await this.#send(machine);
     await this.#until((nodes) => nodes.some(({ settings }) => settings.has('cordon:')));
     print(`On the node after ${Date.now() - sentAt} ms. The label that is not ours is still there.`);
     await this.#show('fra-2');
@@ -68,9 +71,51 @@ class Demo {
     await this.#until((nodes) => nodes.some((node) => labelOf(node, 'example.com/rack') === 'r7'));
     await this.#show('fra-1');
     await this.#nodesync('history fra-1 --limit 1');
+
+    heading('5. An accident: a typo takes the role gpu from fra-1, the only node on which two pods can run.');
+    await this.#addPods();
+    await this.#send({ ...FRA_1, roles: ['worker', 'gpus'] });
+    await this.#untilHeld(true);
+    await this.#nodesync('status edge-fra', 1);
+
+    heading('6. The typo is put right. The hold clears by itself, and fra-1 was never touched.');
+    await this.#send(FRA_1);
+    await this.#untilHeld(false);
+    await this.#show('fra-1');
   }
 
-  async #nodesync(command: string): Promise<void> {
+  async #send(machine: object): Promise<void> {
+    const { sqs, settings } = this.#pipeline.deployment;
+    const MessageBody = JSON.stringify({ type: 'machine.upserted', machine });
+    print(paint('dim', MessageBody));
+    await sqs.send(new SendMessageCommand({ QueueUrl: settings.queueUrl, MessageBody }));
+  }
+
+  async #addPods(): Promise<void> {
+    const create = async (resource: string, body: object): Promise<unknown> =>
+      this.#apis
+        .at(-1)
+        ?.request({ method: 'POST', path: `/api/v1/namespaces/default/${resource}`, body }, z.unknown());
+    await create('serviceaccounts', { metadata: { name: 'default' } });
+    const ownerReferences = [
+      { apiVersion: 'apps/v1', kind: 'StatefulSet', name: 'inference', uid: 'demo', controller: true },
+    ];
+    const spec = {
+      nodeName: 'fra-1',
+      nodeSelector: { 'node-role.kubernetes.io/gpu': '' },
+      tolerations: [{ key: 'example.com/gpu', operator: 'Exists' }],
+      containers: [{ name: 'model', image: 'none' }],
+    };
+    for (const name of ['inference-0', 'inference-1'])
+      await create('pods', { metadata: { name, ownerReferences }, spec });
+  }
+
+  #untilHeld(isHeld: boolean): Promise<void> {
+    const { clusters } = this.#pipeline.deployment;
+    return this.#until(async () => ((await clusters.get('edge-fra')).status.hold !== undefined) === isHeld);
+  }
+
+  async #nodesync(command: string, expected = 0): Promise<void> {
     print(paint('cyan', `$ nodesync ${command}`));
     const own = Object.entries(process.env).filter(([name]) => !name.startsWith('AWS_'));
     const env = { ...Object.fromEntries(own), ...this.#pipeline.env, KUBECONFIG: this.#kubeconfig };
@@ -79,12 +124,12 @@ class Demo {
       stdio: 'inherit',
     });
     const [status] = (await once(child, 'exit')) as [number];
-    if (status !== 0) throw new Error(`nodesync ${command} ended with status ${status}`);
+    if (status !== expected) throw new Error(`nodesync ${command} ended with status ${status}`);
   }
 
-  async #until(holds: (nodes: Node[]) => boolean): Promise<void> {
+  async #until(holds: (nodes: Node[]) => boolean | Promise<boolean>): Promise<void> {
     for (const giveUpAt = Date.now() + 60_000; Date.now() < giveUpAt; await sleep(20)) {
-      if (holds((await Promise.all(this.#apis.map(listNodes))).flat())) return;
+      if (await holds((await Promise.all(this.#apis.map(listNodes))).flat())) return;
     }
     throw new Error('the nodes did not change within a minute');
   }

@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import { systemClock } from '../util/clock.ts';
 
 export interface Limits {
   concurrency: number;
@@ -8,6 +8,7 @@ export interface Limits {
 /** Paces one cluster's requests. A 429 halves the concurrency, and successes win it back. */
 export class Throttle {
   limits: Limits;
+  clock = systemClock;
   #share = 1;
   #active = 0;
   #nextStart = 0;
@@ -22,10 +23,10 @@ export class Throttle {
     while (this.#active >= this.#allowed()) await new Promise<void>((resume) => this.#waiting.push(resume));
     this.#active++;
     try {
-      const now = Date.now();
+      const now = this.clock.now();
       const start = Math.max(now, this.#nextStart, this.#pausedUntil);
       this.#nextStart = start + 1000 / (this.limits.requestsPerSecond ?? Infinity);
-      if (start > now) await sleep(start - now);
+      if (start > now) await this.clock.sleep(start - now);
       return await request();
     } finally {
       this.#active--;
@@ -36,8 +37,9 @@ export class Throttle {
 
   slowDown(pauseMs: number): void {
     // Requests in flight are refused together, and count as one signal.
-    if (Date.now() >= this.#pausedUntil) this.#share = Math.max(this.#share / 2, 1 / this.limits.concurrency);
-    this.#pausedUntil = Math.max(this.#pausedUntil, Date.now() + pauseMs);
+    if (this.clock.now() >= this.#pausedUntil)
+      this.#share = Math.max(this.#share / 2, 1 / this.limits.concurrency);
+    this.#pausedUntil = Math.max(this.#pausedUntil, this.clock.now() + pauseMs);
   }
 
   #allowed(): number {

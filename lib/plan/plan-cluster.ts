@@ -4,6 +4,7 @@ import type { Node } from '../model/k8s/node.ts';
 import { compareText } from '../util/hash.ts';
 import { planNode, revise, type Assignment } from './diff/node.ts';
 import { evaluateGuard } from './guard/guard.ts';
+import { guardedChanges } from './guard/guarded-change.ts';
 import { holdersAmong } from './guard/label-holders.ts';
 import { heldNodes, type PodView } from './guard/state.ts';
 import { assign, skipReason } from './match/assign.ts';
@@ -32,7 +33,7 @@ export function draftCluster(snapshot: Snapshot): Draft {
 export function planCluster(draft: Draft, pods: PodView): ClusterPlan {
   const { snapshot } = draft;
   const { context } = snapshot;
-  const guard = evaluateGuard(draft, holdersAmong(snapshot.nodes), pods);
+  const guard = evaluateGuard(draft, guardedChanges(draft.nodes), holdersAmong(snapshot.nodes), pods);
   const stopped = new Set([...heldNodes(guard), ...guard.deferred.keys()]);
   const rollout = planRollout(
     draft.nodes.map((plan) => asRolloutNode(plan, stopped.has(plan.node.name), context)),

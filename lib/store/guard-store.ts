@@ -83,7 +83,8 @@ export class GuardStore {
   }
 
   async saveHeld(cluster: string, held: Held): Promise<void> {
-    await this.#table.put([`cluster#${cluster}`, 'held'], held);
+    const key: Key = [`cluster#${cluster}`, 'held'];
+    await (held.holds.length > 0 ? this.#table.put(key, held) : this.#table.delete(key));
   }
 
   async approval(cluster: string): Promise<Stored<Approval> | undefined> {

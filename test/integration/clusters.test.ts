@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, it } from 'vitest';
 import { kubeconfigText } from '../../lib/clusters/kubeconfig-text.ts';
 import { configFolder } from '../support/cli.ts';
@@ -22,32 +21,28 @@ it.each([
   ['throttled', () => ({ status: 429, body: 'Too many requests', headers: { 'retry-after': '1' } })],
   ['unauthorized', () => ({ status: 401 })],
   ['forbidden', () => ({ status: 403, body: RBAC_DENIAL })],
-])('a cluster that is %s harms no other, backs off, and catches up by itself', async (fault, intercept) => {
+])('a cluster that is %s is named so, harms no other, and catches up', async (fault, intercept) => {
   const [{ fra, ams }, d] = [clusters, await deploy({ overrides: { tickSeconds: 3600 } })];
   await d.push(cluster('fra', { api: { timeout: '3s' } }));
   await addNodes();
-  // The two seconds below are for the event, not for starting a second instance of each function.
-  const { ingest, reconcile } = d.functions;
-  await Promise.all([ingest, ingest, reconcile, reconcile].map((host) => host.invoke({ Records: [] })));
   for (const name of ['fra', 'ams']) await d.send(event(name, []));
   for (const name of ['fra', 'ams'])
     await eventually(async () => expect(await d.status(name)).toMatchObject({ inSync: 1, pending: 0 }));
   await d.sweep();
 
-  fra.proxy.intercept = intercept;
-  await d.send(event('fra'));
-  await d.send(event('ams'));
-  await ams.hasLabels('w-1', A, 2000);
-
-  await eventually(async () => expect(await conditions(d, 'fra')).toEqual([`Unreachable ${fault}`]));
+  // The trouble is not over until the other cluster has its label.
+  const amsLabelled = ams.hasLabels('w-1', A);
+  fra.proxy.intercept = () => amsLabelled.then(intercept);
   fra.proxy.requests.length = 0;
-  await d.send(event('fra', ['a', 'b']));
-  await sleep(1000);
-  expect(fra.proxy.requests).toEqual([]);
+  await d.send(event('fra'));
+  await eventually(() => expect(fra.proxy.requests.length).toBeGreaterThan(0));
+  await d.send(event('ams'));
+  await amsLabelled;
+  await eventually(async () => expect(await conditions(d, 'fra')).toEqual([`Unreachable ${fault}`]));
 
   fra.proxy.intercept = undefined;
-  await fra.hasLabels('w-1', { ...A, [role('b')]: '' }, 30_000);
-  await eventually(async () => expect(await conditions(d, 'fra')).toEqual([]));
+  await d.sweep();
+  expect([await fra.labels('w-1'), await conditions(d, 'fra')]).toEqual([A, []]);
   expect(d.logs.filter(({ level }) => level === 'ERROR')).toEqual([]);
 });
 

@@ -1,7 +1,6 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it } from 'vitest';
 import { configFolder, file } from '../support/cli.ts';
-import { deletion, fleet as fleetDocument, names, rule, upsert } from '../support/documents.ts';
+import { names, rule, upsert } from '../support/documents.ts';
 import { eventually } from '../support/eventually.ts';
 import { useFleet } from '../support/fleet.ts';
 
@@ -16,10 +15,10 @@ const holding = (d, nodes) =>
     async () => (expect((await d.status('fra')).hold?.nodes).toBe(nodes), (await d.status('fra')).hold),
   );
 
-async function synced(count, ...documents) {
+async function synced(count) {
   const d = await fleet.deploy();
   await Promise.all(names(count).map((name) => clusters.fra.addNode(name)));
-  await d.push(RACKS, ...documents);
+  await d.push(RACKS);
   await d.cli('send', '-i', file(machines(count)));
   await eventually(
     async () => expect(await d.status('fra')).toMatchObject({ inSync: count, pending: 0 }),
@@ -45,19 +44,6 @@ it('holds a truncated export whole, though it comes in several messages, and cle
     async () => expect([(await d.status('fra')).hold, await inRack('r1')]).toEqual([null, 249]),
     40_000,
   );
-});
-
-it('stops a stream of single deletes at the limit, and time does not lift the hold', async () => {
-  const d = await synced(20, fleetDocument({ guard: { window: '6s' } }));
-  for (const name of names(4)) {
-    await d.send(deletion(name));
-    await clusters.fra.hasLabels(name, {});
-  }
-  await d.send(deletion('n4'));
-  await holding(d, 1);
-  await sleep(6500);
-  await d.sweep();
-  expect([(await d.status('fra')).held, await inRack('r1')]).toEqual([1, 16]);
 });
 
 it('counts events for known nodes too, and lets harmless ones through meanwhile', async () => {
@@ -131,42 +117,4 @@ it('shows what new rules would do to the stored inventory, with or without a way
     /machine: default\/n1\nevent: .*#1\n.*label +rack +"r1" +20\S+Z +rule racks/s,
   );
   expect(await inRack('r1')).toBe(5);
-});
-
-it('counts a node again when it is disrupted again within the window', async () => {
-  const tainted = rule('taints', {
-    taints: [{ key: 't', value: '${machine.rack}', effect: 'NoExecute' }],
-    match: { racks: ['x*'] },
-    priority: 1,
-    labels: { rack: 'r1' },
-  });
-  const d = await synced(10, tainted, fleetDocument({ guard: { window: '8s' } }));
-  const taint = async (rack, some) => {
-    await d.send(some.map((name) => upsert({ name, cluster: 'fra', rack })));
-    await eventually(async () =>
-      expect((await clusters.fra.node(some.at(-1))).spec.taints).toMatchObject([{ value: rack }]),
-    );
-  };
-  await taint('x1', names(3));
-  await sleep(6000);
-  // A new machine makes this a full pass.
-  await taint('x2', ['not-joined', ...names(3)]);
-  await sleep(2500);
-  await d.send(upsert({ name: 'n9', cluster: 'fra', rack: 'x1' }));
-  await holding(d, 1);
-});
-
-it('counts a first sync that had nothing to write', async () => {
-  const d = await fleet.deploy();
-  await Promise.all(names(8).map((name) => clusters.fra.addNode(name)));
-  const taints = [{ key: 'failed', effect: 'NoExecute' }];
-  await d.push(rule('failed', { match: { states: ['failed'] }, taints }));
-  const inState = (state) => names(8).map((name) => upsert({ name, cluster: 'fra', state }));
-  await d.send(inState('active'));
-  await eventually(async () => expect((await d.status('fra')).inSync).toBe(8));
-  await sleep(1000);
-  await d.sweep();
-  await d.send(inState('failed'));
-  await holding(d, 8);
-  expect((await clusters.fra.nodes()).filter(({ spec }) => spec.taints)).toEqual([]);
 });

@@ -24,6 +24,12 @@ function client(endpoint = {}, limits = {}) {
   onTestFinished(() => api.close());
   return api.configure({ concurrency: 8, timeout: '10s', ...limits });
 }
+/** Gives the client a clock that stands still, and returns the waits that it asks for. */
+function waitsOf(api) {
+  const waits = [];
+  api.throttle.clock = { now: () => 0, sleep: async (ms) => void waits.push(ms) };
+  return waits;
+}
 const as = (token) => ({ credentials: cluster.server.endpoint(token).credentials });
 
 it('lists in pages, and starts again when the continue token has expired', async () => {
@@ -61,6 +67,7 @@ it.each([
 
 it('waits as a 429 asks, and then keeps fewer requests in flight', async () => {
   const api = client();
+  const waits = waitsOf(api);
   let [active, most] = [0, 0];
   const burst = async () => {
     most = 0;
@@ -80,14 +87,15 @@ it('waits as a 429 asks, and then keeps fewer requests in flight', async () => {
     () => ({ status: 429, body: 'Too many requests', headers: { 'retry-after': '1' } }),
   );
   expect((await getNode(api, 'n0')).name).toBe('n0');
-  expect(proxy.requests.at(-1).at - proxy.requests.at(-2).at).toBeGreaterThanOrEqual(990);
+  expect(waits).toEqual([1000]);
   expect(await burst()).toBe(4);
 });
 
 it('keeps to a rate limit', async () => {
-  const [api, startedAt] = [client({}, { requestsPerSecond: 20 }), Date.now()];
+  const api = client({}, { requestsPerSecond: 20 });
+  const waits = waitsOf(api);
   await Promise.all(names(11).map((name) => getNode(api, name)));
-  expect(proxy.requests.at(-1).at - startedAt).toBeGreaterThanOrEqual(490);
+  expect(waits).toEqual([50, 100, 150, 200, 250, 300, 350, 400, 450, 500]);
 });
 
 it('reaches a private endpoint through a proxy, under the name in its certificate', async () => {

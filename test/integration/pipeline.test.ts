@@ -1,17 +1,8 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { createInterface } from 'node:readline';
 import { describe, expect, it } from 'vitest';
 import { kubeconfigText } from '../../lib/clusters/kubeconfig-text.ts';
 import { configFolder, file } from '../support/cli.ts';
-import {
-  cluster,
-  deletion,
-  fleet as fleetDocument,
-  names,
-  role,
-  rule,
-  upsert,
-} from '../support/documents.ts';
+import { cluster, deletion, fleet as fleetDocument, role, rule, upsert } from '../support/documents.ts';
 import { eventually } from '../support/eventually.ts';
 import { useFleet } from '../support/fleet.ts';
 import { nodeRequests, writes } from '../support/proxy.ts';
@@ -23,13 +14,13 @@ const settled = (d, name = 'fra') => eventually(async () => expect((await d.stat
 const ingested = (d, count) =>
   eventually(() => expect(d.logs.filter(({ message }) => message === 'event')).toHaveLength(count));
 
-it('shows roles that are added and removed within 5 s, and a second pass writes nothing', async () => {
+it('shows roles that are added and removed, and a second pass writes nothing', async () => {
   const [{ fra }, d] = [clusters, await deploy()];
   await fra.addNode('w-1', { labels: { other: 'x' } });
   await d.send(inFra(['worker', 'gpu']));
-  await fra.hasLabels('w-1', { other: 'x', ...roles('worker', 'gpu') }, 5000);
+  await fra.hasLabels('w-1', { other: 'x', ...roles('worker', 'gpu') });
   await d.send({ Type: 'Notification', MessageId: 'from-sns', Message: JSON.stringify(inFra(['worker'])) });
-  await fra.hasLabels('w-1', { other: 'x', ...roles('worker') }, 5000);
+  await fra.hasLabels('w-1', { other: 'x', ...roles('worker') });
 
   await d.sweep();
   expect(d.logs).toContainEqual(
@@ -88,9 +79,7 @@ it('repairs drift on a tick, and reports a node whose machine is gone', async ()
   await d.send(inFra(['a']));
   await fra.hasLabels('w-1', roles('a'));
   await fra.label('w-1', { [role('a')]: null });
-  await sleep(1000);
-  await d.tick();
-  await fra.hasLabels('w-1', roles('a'));
+  await eventually(async () => (await d.tick(), expect(await fra.labels('w-1')).toEqual(roles('a'))));
   await eventually(() => expect(d.metric('DriftRepaired')).toContain(1));
 
   await d.send({ specversion: '1.0', id: 'the-delete', data: deletion('w-1') });
@@ -102,14 +91,6 @@ it('repairs drift on a tick, and reports a node whose machine is gone', async ()
   await eventually(async () =>
     expect((await d.status('fra')).attention).toMatchObject([{ node: 'w-1', code: 'machine-gone' }]),
   );
-});
-
-it('syncs a node that joins after its event within 15 s, with no tick', async () => {
-  const [{ fra }, d] = [clusters, await deploy({ overrides: { tickSeconds: 3600 } })];
-  await d.send(inFra(['a']));
-  await eventually(async () => expect((await d.status('fra')).awaited).toBe(1));
-  await fra.addNode('w-1');
-  await fra.hasLabels('w-1', roles('a'), 15_000);
 });
 
 it('shows no version of a joining node without both its startup taint and its labels', async () => {
@@ -181,53 +162,6 @@ describe('bad input', () => {
     });
     expect((await d.cli('push', '--list', '-o', 'json')).json).toEqual({ revisions: [] });
   });
-});
-
-describe('a long pass', () => {
-  const SLOW = fleetDocument({ api: { concurrency: 2, requestsPerSecond: 10 } });
-  const labelled = async () =>
-    (await clusters.fra.nodes()).filter(({ metadata }) => metadata.labels?.mass).length;
-
-  async function relabelSlowly(overrides = {}) {
-    const d = await deploy({ overrides: { tickSeconds: 3600, ...overrides } });
-    await Promise.all(names(60).map((name) => clusters.fra.addNode(name)));
-    await d.send(names(60).map((name) => inFra([], {}, name)));
-    await eventually(async () => expect((await d.status('fra')).inSync).toBe(60));
-    await d.cli('push', '-c', configFolder([SLOW, rule('r', { labels: { mass: 'yes' } })]));
-    await eventually(async () => expect(await labelled()).toBeGreaterThan(0));
-    return d;
-  }
-
-  it('carries on in the next invocation when its time is up', async () => {
-    const d = await relabelSlowly({ timeouts: { reconcile: 7 } });
-    await eventually(async () => expect(await labelled()).toBe(60), 40_000);
-    const changes = () => d.logs.filter(({ message }) => message === 'node changed');
-    await eventually(() => expect(changes()).toHaveLength(60));
-    expect(new Set(changes().map((entry) => entry.function_request_id)).size).toBeGreaterThan(1);
-  });
-
-  it('serves a new event first, and stops for a pause', async () => {
-    const d = await relabelSlowly();
-    await d.send(inFra(['urgent'], {}, 'n9'));
-    await clusters.fra.hasLabels('n9', { mass: 'yes', ...roles('urgent') });
-    await d.deployment.rules.updateFleet((state) => ({ ...state, paused: true }));
-    await d.sweep();
-    expect(await labelled()).toBeLessThan(60);
-
-    await d.cli('resume');
-    await eventually(async () => expect(await labelled()).toBe(60));
-  });
-});
-
-it('stores a message that is too large for one invocation in several', async () => {
-  const d = await deploy({ overrides: { timeouts: { ingest: 4 }, visibilityTimeout: 8 } });
-  await d.send(names(2500).map((name) => upsert({ name, cluster: 'elsewhere' })));
-  await eventually(
-    async () => expect((await d.deployment.inventory.pending(['elsewhere'])).length).toBe(2500),
-    100_000,
-  );
-  const stores = d.logs.filter(({ verdict }) => verdict === 'newer');
-  expect(new Set(stores.map((entry) => entry.function_request_id)).size).toBeGreaterThan(1);
 });
 
 it('stores events while paused, by alias too, and catches up on resume', async () => {

@@ -74,7 +74,7 @@ it('release takes the kubelet back too', async () => {
     '-c',
     configFolder(rules({ maxPods: 50 })),
   ]);
-  expect((await nodesync(['release', ...access])).status).toBe(0);
+  expect((await nodesync(['release', ...access, '-c', configFolder(rules({}))])).status).toBe(0);
   expect([node.running(), node.restarts()]).toEqual([{}, 2]);
   expect(Object.keys((await clusters.fra.node('w-1')).metadata.annotations)).toEqual(['nodesync.io/agent']);
 });
@@ -88,7 +88,7 @@ it('restores the original configuration of a node that has registered anew', asy
   await eventually(async () =>
     expect((await clusters.fra.node('w-1')).metadata.annotations).toHaveProperty(['nodesync.io/agent']),
   );
-  expect((await nodesync(common)).status).toBe(0);
+  expect((await nodesync([...common, '-c', configFolder(rules({}))])).status).toBe(0);
   expect([node.running(), node.restarts()]).toEqual([{}, 2]);
 });
 

@@ -1,9 +1,6 @@
-import { execFile } from 'node:child_process';
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join, resolve } from 'node:path';
-import { afterAll } from 'vitest';
-import { stringify } from 'yaml';
+import { execFile, spawn } from 'node:child_process';
+import { resolve } from 'node:path';
+import { onTestFinished } from 'vitest';
 
 export const CLI = resolve('dist/cli/nodesync.mjs');
 
@@ -25,19 +22,18 @@ export function nodesync(args, env = {}) {
   });
 }
 
-const scratch = mkdtempSync(join(tmpdir(), 'nodesync-files-'));
-afterAll(() => rmSync(scratch, { recursive: true, force: true }));
-
-export const newFolder = () => mkdtempSync(join(scratch, 'f'));
-
-export function file(content, name = 'machines.json') {
-  const path = join(newFolder(), name);
-  writeFileSync(path, typeof content === 'string' ? content : JSON.stringify(content));
-  return path;
+/** Starts the built CLI, for a test that signals it or takes its pipes away. */
+export function startNodesync(args, env = {}, stdout = 'pipe') {
+  const options = {
+    env: { ...process.env, NODE_EXTRA_CA_CERTS: undefined, ...env },
+    stdio: ['ignore', stdout, 'pipe'],
+  };
+  const child = spawn(process.execPath, [CLI, ...args], options);
+  onTestFinished(() => void child.kill('SIGKILL'));
+  const output = { stdout: '', stderr: '' };
+  for (const name of ['stdout', 'stderr']) child[name]?.on('data', (text) => (output[name] += text));
+  const result = new Promise((done) => child.on('close', (status) => done({ status, ...output })));
+  return { child, result, stderr: () => output.stderr };
 }
 
-export const configFolder = (documents) =>
-  join(
-    file(documents.map((document) => stringify(document)).join('---\n') || '# No rules.\n', 'config.yaml'),
-    '..',
-  );
+export { configFolder, file, newFolder } from './files.ts';

@@ -6,14 +6,7 @@ import { machineKeysOf, type Decision } from '../diff/node.ts';
 import type { Draft } from '../snapshot.ts';
 import { approvedAmong, isCovered } from './approval.ts';
 import { groupChanges, type Group } from './groups.ts';
-import {
-  addsLabel,
-  alwaysFlows,
-  guardedChanges,
-  isCompanion,
-  isOpening,
-  type GuardedChange,
-} from './guarded-change.ts';
+import { addsLabel, alwaysFlows, isCompanion, isOpening, type GuardedChange } from './guarded-change.ts';
 import { handoversOf } from './handovers.ts';
 import { harmDoneBy, harmsOf } from './harm.ts';
 import { describeHold, standingHolds } from './holds.ts';
@@ -23,10 +16,14 @@ import { asDisruptions } from './limits.ts';
 import type { GuardResult, GuardState, PodView } from './state.ts';
 import { undoTest } from './undo.ts';
 
-export function evaluateGuard(draft: Draft, holders: LabelHolders, pods: PodView): GuardResult {
+export function evaluateGuard(
+  draft: Draft,
+  changes: GuardedChange[],
+  holders: LabelHolders,
+  pods: PodView,
+): GuardResult {
   const { snapshot } = draft;
   const { guard, context } = snapshot;
-  const changes = guardedChanges(draft.nodes);
   const approved = approvedChanges(changes, guard, pods, holders.size);
   const standing = standingHolds(draft, changes, { approved, pods });
   const kept = new Set(standing.filter(({ stays }) => stays).flatMap(({ members }) => [...members.keys()]));

@@ -1,11 +1,12 @@
 // The guard judges changes, not nodes: one node can carry a wanted change and an accident.
-import { memoize } from 'es-toolkit';
+import { memoize, partition } from 'es-toolkit';
 import { DELETION_TAINTS, NO_LOAD_BALANCER } from '../../model/k8s/keys.ts';
 import type { Node } from '../../model/k8s/node.ts';
 import { CORDON, keyOf, kindOf, taintOf } from '../../model/stored/ownership.ts';
 import { compareText, hashText } from '../../util/hash.ts';
 import { changeKey, keepsPodsOff, type Change } from '../diff/changes.ts';
 import type { NodePlan } from '../diff/node.ts';
+import type { Draft, PartialView } from '../snapshot.ts';
 
 export interface GuardedChange extends Change {
   node: string;
@@ -88,4 +89,23 @@ export function isCompanion(other: GuardedChange, change: GuardedChange): boolea
   return (
     name !== undefined && (other.id.startsWith(`label:${prefix ?? ''}/`) || other.id.endsWith(`/${name}`))
   );
+}
+
+/** The limits on these go by how many of the other nodes are closed, or out of the load balancers. */
+export const needsAllNodes = (change: GuardedChange): boolean =>
+  !alwaysFlows(change) && (isClosing(change) || leavesLoadBalancers(change));
+
+/** The changes that the guard is to judge. The fast path leaves a held node's to a full pass, but for its repairs. */
+export function changesToJudge(
+  { nodes }: Draft,
+  partial?: PartialView,
+): Record<'changes' | 'onHeldNodes', GuardedChange[]> {
+  const all = guardedChanges(nodes);
+  const joinsHold = joins(partial?.heldKeys ?? []);
+  const held = new Set(all.filter(joinsHold).map(({ node }) => node));
+  const [onHeldNodes, changes] = partition(
+    all,
+    (change) => held.has(change.node) && (joinsHold(change) || !isClosing(change)),
+  );
+  return { changes, onHeldNodes };
 }

@@ -6,10 +6,11 @@ import type { Draft, Snapshot } from '../snapshot.ts';
 import {
   addsLabel,
   alwaysFlows,
-  guardedChanges,
+  changesToJudge,
   isClosing,
   isEvicting,
   losesLabel,
+  needsAllNodes,
   type GuardedChange,
 } from './guarded-change.ts';
 
@@ -30,9 +31,10 @@ export function podsToRead(draft: Draft): PodRequest | undefined {
   if (!impact || (context.readOnly && !context.alwaysReadsPods && guard.holds.length === 0)) return undefined;
 
   const held = new Set(guard.holds.flatMap(({ changes }) => changes.map(({ node }) => node)));
-  const edits = guardedChanges(draft.nodes).filter(
+  const edits = changesToJudge(draft, partial).changes.filter(
     ({ id, before, after }) => before !== after && kindOf(id) !== 'annotation',
   );
+  if (partial?.lacksNodes && edits.some(needsAllNodes)) return undefined;
   const additions = edits.filter((change) => addsLabel(change) && !change.plan.isFirstSync);
   const isWide = !partial && new Set(additions.map(({ node }) => node)).size > minNodes;
   const isOfInterest = (change: GuardedChange): boolean =>

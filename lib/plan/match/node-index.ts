@@ -10,7 +10,7 @@ import { kubeletTarget } from '../rollout/node-state.ts';
 /** By machine key: its node's name, and the pair's `fastPathKey` at the last plan of the whole cluster. */
 export type NodeIndex = Map<string, [node: string, fastPathKey: string]>;
 
-/** Only nodes that were in sync are in the index. A Node that was created since is another one. */
+/** Only nodes that have had their first sync are in the index. A Node that was created since is another one. */
 export function syncedAmong(index: NodeIndex, sweptAt = 0): (node: Node) => boolean {
   const names = once(() => new Set([...index.values()].map(([name]) => name)));
   // Creation times are cut to the second.
@@ -33,11 +33,15 @@ export function fastPathKey(
   return hashText(JSON.stringify([node.uid, name, providerId, addresses, place, kubelet, problems]), 10);
 }
 
-export function indexOf(plans: NodePlan[], context: PlanContext): NodeIndex {
+/** Stands before the key of a node that is part of a hold. */
+export const HELD = 'held ';
+
+export function indexOf(plans: NodePlan[], context: PlanContext, held?: ReadonlySet<string>): NodeIndex {
   const index: NodeIndex = new Map();
   for (const plan of plans) {
     const key = fastPathKey(plan, context);
-    if (key) index.set(machineKeyOf(plan) ?? '', [plan.node.name, key]);
+    if (key)
+      index.set(machineKeyOf(plan) ?? '', [plan.node.name, held?.has(plan.node.name) ? HELD + key : key]);
   }
   return index;
 }

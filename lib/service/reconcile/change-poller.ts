@@ -19,7 +19,7 @@ export class ChangePoller {
   constructor(pass: Pass, events: PendingChange[]) {
     this.#pass = pass;
     this.readAt = pass.invocation.clock.now();
-    this.#seen = { events, readAt: this.readAt };
+    this.#seen = { events: [...events], readAt: this.readAt };
   }
 
   get taken(): PendingChange[] {

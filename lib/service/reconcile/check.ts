@@ -11,6 +11,7 @@ import { formatDuration, isoTime } from '../../util/duration.ts';
 export async function checkCluster(
   open: () => Promise<OpenCluster>,
   config: Config,
+  now: number,
 ): Promise<CheckResult['findings']> {
   const findings: CheckResult['findings'] = [];
   const add = (result: 'ok' | 'warning' | 'error', message: string): number =>
@@ -19,7 +20,7 @@ export async function checkCluster(
     const { api, expiresAt, warning } = await open();
     if (warning) add('warning', warning);
     if (expiresAt !== undefined) {
-      const left = expiresAt - Date.now();
+      const left = expiresAt - now;
       add(
         left < EXPIRY_WARNING ? 'warning' : 'ok',
         `the credentials expire at ${isoTime(expiresAt)}, in ${formatDuration(left)}`,

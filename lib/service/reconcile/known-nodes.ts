@@ -4,6 +4,7 @@ import { heldKeysOf, holdsOf } from '../../fleet/rollback.ts';
 import { getNode } from '../../kubernetes/nodes.ts';
 import { recordOf } from '../../plan/diff/node.ts';
 import { holdersFromCounts } from '../../plan/guard/label-holders.ts';
+import { HELD } from '../../plan/match/node-index.ts';
 import { isOutdated } from '../../plan/report/schedule.ts';
 import type { Summary } from '../../plan/report/summary.ts';
 import type { PartialView } from '../../plan/snapshot.ts';
@@ -51,8 +52,11 @@ export async function syncKnownNodes(pass: Pass, events: PendingChange[]): Promi
     inventory.clearPending(events.filter(({ key }) => served.has(key))),
     pass.emitNodeEvents(),
   ]);
-  // What one node has gained may be the very thing that a held change was waiting for.
-  return served.size === changed.length && !holdsOf(status).some(({ strands }) => strands);
+  // The event may have put a held node right, or given a stranded workload another node.
+  const mayClearHold =
+    changed.some((key) => index.get(key)?.[1].startsWith(HELD)) ||
+    holdsOf(status).some(({ strands }) => strands);
+  return served.size === changed.length && !mayClearHold;
 }
 
 /** The machines whose node is now as it should be, each with that node's name. */

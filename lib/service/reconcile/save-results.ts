@@ -4,6 +4,7 @@ import type { ClusterReport } from '../../model/stored/status.ts';
 import { machineKeyOf } from '../../plan/diff/node.ts';
 import { countLabels } from '../../plan/guard/label-holders.ts';
 import { isOpen } from '../../plan/guard/pod-scope.ts';
+import { heldNodes } from '../../plan/guard/state.ts';
 import { indexOf } from '../../plan/match/node-index.ts';
 import { heldInFull, holdsToKeep } from '../../plan/report/holds.ts';
 import { buildClusterReport, buildStatus } from '../../plan/report/status.ts';
@@ -33,18 +34,21 @@ export async function saveResults(
   });
   const earlier = await clusters.report(cluster.name);
   const report = { ...earlier, ...buildClusterReport(summary) };
-  // Only nodes in good order are indexed, so that an event for any other brings a full pass.
-  const inSync = summary.nodes.filter(({ state }) => state === 'inSync').map(({ plan }) => plan);
+  // An event for a node that is not in the index brings a full pass.
+  const known = summary.nodes
+    .filter(({ state, plan }) => state === 'inSync' || (state === 'held' && !plan.isFirstSync))
+    .map(({ plan }) => plan);
   const nodes = summary.nodes.map(latestNode);
 
   const [isPublished] = await Promise.all([
     context.placement.size === 0 || publishPlacement(invocation, cluster.name),
-    clusters.saveIndex(cluster.name, index, indexOf(inSync, context)),
+    clusters.saveIndex(cluster.name, index, indexOf(known, context, heldNodes(summary.plan.guard))),
     guard.saveLabelCounts(cluster.name, {
       all: countLabels(nodes),
       open: countLabels(nodes.filter((node) => isOpen(node))),
     }),
-    status.hold && guard.saveHeld(cluster.name, heldInFull(holdsToKeep(summary.plan))),
+    (status.hold ?? cluster.status.hold) &&
+      guard.saveHeld(cluster.name, heldInFull(holdsToKeep(summary.plan))),
     canonicalJson(earlier) !== canonicalJson(report) && clusters.saveReport(cluster.name, report),
     pass.emitNodeEvents(newlyTroubled(summary, earlier)),
     summary.finished && askAboutInstances(pass, summary),

@@ -11,7 +11,7 @@ import { eventsFor, liveIds, sendImport } from '../../../lib/operations/send.ts'
 import { ingest } from '../../../lib/service/ingest/ingest.ts';
 import { reconcile } from '../../../lib/service/reconcile/reconcile.ts';
 import { sweep } from '../../../lib/service/sweep/sweep.ts';
-import { file } from '../cli.ts';
+import { file } from '../files.ts';
 import { configOf } from '../documents.ts';
 import { NOW } from '../planning.ts';
 import { ManualClock } from './clock.ts';

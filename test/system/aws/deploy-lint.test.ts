@@ -2,7 +2,7 @@ import { Template } from 'aws-cdk-lib/assertions';
 import { spawnSync } from 'node:child_process';
 import { expect, it } from 'vitest';
 import { awsTool } from '../../support/deployed-function.ts';
-import { EVERY_OPTION, stackFor } from '../../unit/infra/support.ts';
+import { EVERY_OPTION, stackFor } from '../../heavy/infra/support.ts';
 
 const IGNORED = {
   W3005: 'CDK makes each function depend on its role by name, although a reference implies that.',

@@ -23,7 +23,7 @@ async function join() {
   for (const manifest of controllerManifests('iam', false)) await applyManifest(cluster.api, manifest);
 }
 
-const findings = () => checkCluster(async () => ({ api }), { kubeletFiles: [], rules: [] });
+const findings = () => checkCluster(async () => ({ api }), { kubeletFiles: [], rules: [] }, Date.now());
 const faults = async () => (await findings()).filter(({ result }) => result !== 'ok');
 
 beforeAll(async () => {

@@ -1,3 +1,4 @@
+import { once } from 'es-toolkit';
 import { describe, expect, it } from 'vitest';
 import { names, rule, upsert } from '../../support/documents.ts';
 import { HOUR, MINUTE } from '../../support/simulation/simulation.ts';
@@ -41,12 +42,12 @@ describe('push --revision', () => {
 
   it('takes back the part that an unfinished pass had written', async () => {
     const { sim, fra, pushAlso, holds } = await synced(200);
-    fra.intercept = async ({ method }) => {
-      if (method !== 'PATCH' || fra.patches().length !== 100) return;
+    const stop = once(async () => {
       await sim.deployment.rules.updateFleet((state) => ({ ...state, paused: true }));
       await sim.clock.advance(1000);
       sim.reconciles = false;
-    };
+    });
+    fra.intercept = () => (fra.patches().length >= 100 ? stop() : undefined);
     await pushAlso(TYPOS[0][1]);
     expect([(await sim.status('fra')).revision, fra.withLabel('tier').length > 40]).toEqual([1, true]);
     await sim.deployment.rules.updateFleet((state) => ({ ...state, paused: false }));

@@ -1,8 +1,9 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
+import { draftCluster, planCluster } from '../../../lib/plan/plan-cluster.ts';
 import { asRelease1Hold } from '../../../lib/plan/report/holds.ts';
 import { configOf, names, rule } from '../../support/documents.ts';
-import { NOW, pass, wireNode } from '../../support/planning.ts';
+import { NOW, NO_PODS, pass, snapshotOf, wireNode } from '../../support/planning.ts';
 
 const CONFIG = configOf(rule('r', { labels: { rack: '${machine.rack}' } }));
 const TAINT = { taints: [{ key: 't', effect: 'NoExecute' }] };
@@ -137,4 +138,16 @@ it('keeps to the limit however a change is split into events', () => {
     ),
     { numRuns: 40 },
   );
+});
+
+it('looks at each node a few times, not once for every label that is lost', () => {
+  const { nodes, machines } = synced(2000, (index) => ({ rack: `r${index >> 3}` }));
+  const renamed = machines.map((one, index) => (index < 376 ? { ...one, rack: `new-${one.rack}` } : one));
+  const snapshot = snapshotOf(nodes, renamed, CONFIG);
+  const draft = draftCluster(snapshot);
+  let looks = 0;
+  for (const { settings } of snapshot.nodes)
+    settings.get = (id) => (looks++, Map.prototype.get.call(settings, id));
+  expect(planCluster(draft, NO_PODS).guard.holds[0].held).toHaveLength(376);
+  expect(looks).toBeLessThan(10 * nodes.length);
 });

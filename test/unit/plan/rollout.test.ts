@@ -1,66 +1,10 @@
-import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { parseSkip } from '../../../lib/plan/rollout/node-state.ts';
 import { isInWindow } from '../../../lib/plan/disruption/window.ts';
 import { nodeSchema } from '../../../lib/model/k8s/node.ts';
-import { configOf, fleet, names, rule } from '../../support/documents.ts';
-import { NOW, pass, wireNode } from '../../support/planning.ts';
-
-const [POINTER, REPORT] = ['nodesync.io/kubelet-config', 'nodesync.io/agent'];
-const read = (node, name) => JSON.parse(node.metadata.annotations[name] ?? 'null');
-const report = (node, fields) =>
-  (node.metadata.annotations[REPORT] = JSON.stringify({
-    v: 1,
-    version: '',
-    current: null,
-    ...read(node, REPORT),
-    ...fields,
-  }));
-const isBusy = (node) => read(node, POINTER) !== null && read(node, POINTER).id !== read(node, REPORT).id;
-const answer = (node, state) => {
-  const { id, revision } = read(node, POINTER);
-  report(node, { id, state, ...(state === 'applied' && { current: revision }) });
-};
-
-/** A cluster whose agents the test plays. */
-class Fleet {
-  now = NOW;
-  control = {};
-
-  constructor(size, rollout = {}, fieldsOf = () => ({})) {
-    this.rollout = rollout;
-    this.machines = names(size).map((name, index) => ({ name, ...fieldsOf(index) }));
-    this.nodes = names(size).map((name) => wireNode(name));
-    for (const node of this.nodes) report(node, { state: 'idle' });
-  }
-
-  want(kubelet) {
-    this.config = configOf(fleet({ rollout: this.rollout }), rule('r', { kubelet }));
-    return this;
-  }
-
-  /** One pass. Returns the nodes that have something to do. */
-  step(minutes = 1) {
-    this.plan = pass(this.nodes, this.machines, this.config, {
-      now: (this.now += minutes * 60_000),
-      control: { ...this.control, failedCanaries: this.plan?.rollout.failedCanaries },
-    });
-    return this.nodes.filter(isBusy);
-  }
-
-  /** Every agent succeeds until nothing more is handed out. Returns the batches by name. */
-  finish() {
-    const batches = [];
-    for (let busy = this.step(); busy.length > 0; busy = this.step()) {
-      batches.push(busy.map(({ metadata }) => metadata.name));
-      for (const node of busy) answer(node, 'applied');
-    }
-    return batches;
-  }
-
-  isHalted = () => this.plan.rollout.haltedBy.length > 0;
-  phase = (name) => this.plan.rollout.states.get(name).phase;
-}
+import { configOf, rule } from '../../support/documents.ts';
+import { NOW, wireNode } from '../../support/planning.ts';
+import { Fleet, POINTER, REPORT, answer, read, report } from '../../support/rollout-fleet.ts';
 
 const [A, B] = [{ maxPods: 50 }, { maxPods: 60 }];
 const sizes = (batches) => batches.map((batch) => batch.length);
@@ -236,48 +180,4 @@ it('reads selectors as kubectl does', () => {
   expect([...matching, ...others].filter((text) => parseSkip(text)(node))).toEqual(matching);
   for (const text of ['', 'a=b=c', 'a in b', '!a=b'])
     expect(() => parseSkip(text)).toThrow('is not a selector');
-});
-
-it('never exceeds the budget on 1,000 nodes that fail, stall and get cordoned, and a bad revision reaches one', () => {
-  const BUDGET = 100;
-  const dice = fc.sample(fc.noBias(fc.nat(999)), 50_000);
-  const roll = () => dice.pop() / 1000;
-  const cluster = new Fleet(1000, { maxUnavailable: '10%' }, (index) => ({
-    zone: `z${index % 3}`,
-    roles: index < 3 ? ['master'] : [],
-  }));
-  const isOut = (node) => node.spec.unschedulable || node.status.conditions[0].status !== 'True';
-  const has = (maxPods) =>
-    cluster.plan.nodes.filter(({ node }) => node.pointer?.revision === revisions[maxPods]).length;
-  const revisions = {};
-  let [widest, halts] = [0, 0];
-
-  for (let round = 0; round < 200 && (round < 60 || has(52) < 1000); round++) {
-    const maxPods = [50, 51, 52][Math.min(2, Math.floor(round / 20))];
-    const wasBusy = new Set(cluster.nodes.filter(isBusy));
-    const fresh = cluster
-      .want({ maxPods })
-      .step()
-      .filter((node) => !wasBusy.has(node));
-    revisions[maxPods] = cluster.plan.nodes[0].decision.assignment.intent.kubelet.revision;
-    const busy = cluster.nodes.filter(isBusy);
-    widest = Math.max(widest, busy.length);
-
-    if (fresh.length > 0)
-      expect(cluster.nodes.filter((node) => isBusy(node) || isOut(node)).length).toBeLessThanOrEqual(BUDGET);
-    expect(busy.filter(({ metadata }) => Number(metadata.name.slice(1)) < 3).length).toBeLessThanOrEqual(1);
-    if (maxPods === 51) expect(has(51)).toBeLessThanOrEqual(1);
-    else if (cluster.isHalted() && ++halts) cluster.control = { retries: (cluster.control.retries ?? 0) + 1 };
-
-    for (const node of busy) {
-      const isBad = read(node, POINTER).revision === revisions[51] || roll() < 0.005;
-      if (roll() < 0.9) answer(node, isBad ? 'failed' : 'applied');
-    }
-    for (const node of cluster.nodes.filter(isOut)) if (roll() < 0.3) node.spec.unschedulable = false;
-    for (let count = 0; count < 5 && round < 60; count++)
-      cluster.nodes[Math.floor(roll() * 1000)].spec.unschedulable = true;
-  }
-  expect(has(52)).toBe(1000);
-  expect(widest).toBeGreaterThan(BUDGET / 2);
-  expect(halts).toBeGreaterThan(0);
 });

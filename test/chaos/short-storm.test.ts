@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { describeFailure, runChaos } from '../chaos/chaos.ts';
+import { describeFailure, runChaos } from './chaos.ts';
 
 test('the promises hold through a short storm', async () => {
   const options = { seed: Number(process.env.SEED ?? 1), events: 300, hurry: true };
