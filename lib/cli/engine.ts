@@ -1,7 +1,7 @@
 // Runs the engine for one cluster, and describes the result.
 import { uniq } from 'es-toolkit';
 import pMap from 'p-map';
-import { KubeApi } from '../kubernetes/api.ts';
+import type { KubeApi } from '../kubernetes/api.ts';
 import { readKubeletConfig } from '../kubernetes/kubelet-configs.ts';
 import type { KubeletFields } from '../model/stored/kubelet-annotations.ts';
 import type { Applied } from '../operations/apply.ts';

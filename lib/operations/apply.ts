@@ -1,6 +1,6 @@
 // Runs the engine for the CLI, with no deployment in between.
 import { sumBy } from 'es-toolkit';
-import { KubeApi } from '../kubernetes/api.ts';
+import type { KubeApi } from '../kubernetes/api.ts';
 import { ClusterError } from '../kubernetes/errors.ts';
 import type { ImpactReport } from '../model/api/impact.ts';
 import type { Node } from '../model/k8s/node.ts';

@@ -1,7 +1,7 @@
 // Loads a deployment's cluster for `plan` and `explain`.
 import { uniq } from 'es-toolkit';
 import type { Deployment } from '../aws/deployment.ts';
-import { KubeApi } from '../kubernetes/api.ts';
+import type { KubeApi } from '../kubernetes/api.ts';
 import { listNodes } from '../kubernetes/nodes.ts';
 import type { Config } from '../model/api/config.ts';
 import type { InventoryRecord } from '../model/api/machine.ts';

@@ -1,6 +1,6 @@
 import type { ClusterSettings, Config, Pool } from '../model/api/config.ts';
 import type { InventoryRecord, Machine } from '../model/api/machine.ts';
-import { Rulebook, type PoolPlace } from '../rules/intent.ts';
+import type { Rulebook, PoolPlace } from '../rules/intent.ts';
 import { compareText } from '../util/hash.ts';
 import { addTo } from '../util/lists.ts';
 

@@ -1,7 +1,7 @@
 import type { ClusterSettings } from '../model/api/config.ts';
 import type { Node } from '../model/k8s/node.ts';
 import type { Placement } from '../placement/placement.ts';
-import { Rulebook } from '../rules/intent.ts';
+import type { Rulebook } from '../rules/intent.ts';
 
 /** What stays the same for every node of one plan. */
 export interface PlanContext {

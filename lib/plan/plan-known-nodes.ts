@@ -32,7 +32,7 @@ export function draftKnownNodes(snapshot: Snapshot, { index }: PartialView): Dra
  */
 export function planKnownNodes(draft: Draft, partial: PartialView, pods: PodView): ClusterPlan {
   const { context } = draft.snapshot;
-  const { changes, onHeldNodes } = changesToJudge(draft, partial);
+  const { changes, onHeldNodes } = changesToJudge(draft.nodes, partial.heldKeys);
   const { holders } = partial;
   const judged =
     holders && isJudgeable(draft, changes, partial, pods)

@@ -16,7 +16,7 @@ import { clusterReportSchema, type ClusterStatus } from '../model/stored/status.
 import type { Clock } from '../util/clock.ts';
 import { DAY } from '../util/duration.ts';
 import { timeKey, type Key, type Stored } from './item.ts';
-import { Table } from './table.ts';
+import type { Table } from './table.ts';
 
 const APPROVAL_LIFE = DAY;
 

@@ -1,11 +1,12 @@
 import { randomUUID } from 'node:crypto';
+import pMap from 'p-map';
 import * as z from 'zod';
 import { ANY_CLUSTER, importSchema, type Import } from '../model/stored/items.ts';
 import { IMPORT_PATIENCE } from '../plan/guard/imports.ts';
 import type { Clock } from '../util/clock.ts';
 import { DAY } from '../util/duration.ts';
 import { timeKey, type Key, type Stored } from './item.ts';
-import { Table } from './table.ts';
+import type { Table } from './table.ts';
 
 const bitOf = (part: string, { parts }: Import): bigint =>
   /^\d+$/.test(part) && Number(part) < parts ? 1n << BigInt(part) : 0n;
@@ -37,6 +38,11 @@ export class ImportStore {
   /** Notes that these parts are stored, or will never be sent. Returns the import's clusters if that closes it. */
   async finish(id: string, parts: string[]): Promise<string[]> {
     const key: Key = ['imports', id];
+    // Release 1 counts these items, and needs them to close the import after a downgrade.
+    const expiresAt = this.#clock.now() + DAY;
+    await pMap(parts, (part) => this.#table.put([`import#${id}`, part], true, { expiresAt }), {
+      concurrency: 16,
+    });
     return this.#table.contend(key, async () => {
       const open = await this.#table.get(key, importSchema);
       if (!open) return { result: [] };
@@ -76,7 +82,7 @@ export class ImportStore {
     ]);
   }
 
-  /** Release 1 kept an item for each part that had arrived. */
+  /** An import that release 1 opened has no bitmap. */
   async #release1Parts(id: string): Promise<string[]> {
     return (await this.#table.query(`import#${id}`, z.unknown())).map(({ key }) => key[1]);
   }

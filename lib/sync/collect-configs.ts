@@ -1,4 +1,4 @@
-import { KubeApi } from '../kubernetes/api.ts';
+import type { KubeApi } from '../kubernetes/api.ts';
 import { asRefusal } from '../kubernetes/errors.ts';
 import { collectKubeletConfigs } from '../kubernetes/kubelet-configs.ts';
 import { latestNode, type Summary } from '../plan/report/summary.ts';

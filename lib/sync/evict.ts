@@ -1,6 +1,6 @@
 import { partition } from 'es-toolkit';
 import pMap from 'p-map';
-import { KubeApi } from '../kubernetes/api.ts';
+import type { KubeApi } from '../kubernetes/api.ts';
 import { asRefusal } from '../kubernetes/errors.ts';
 import { getNode } from '../kubernetes/nodes.ts';
 import { evict } from '../kubernetes/pods.ts';

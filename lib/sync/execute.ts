@@ -1,6 +1,6 @@
 import { partition } from 'es-toolkit';
 import pMap from 'p-map';
-import { KubeApi } from '../kubernetes/api.ts';
+import type { KubeApi } from '../kubernetes/api.ts';
 import { asRefusal } from '../kubernetes/errors.ts';
 import { publishKubeletConfig } from '../kubernetes/kubelet-configs.ts';
 import type { PlanContext } from '../plan/context.ts';

@@ -1,4 +1,4 @@
-import { KubeApi } from '../kubernetes/api.ts';
+import type { KubeApi } from '../kubernetes/api.ts';
 import { listNodes } from '../kubernetes/nodes.ts';
 import type { InventoryRecord } from '../model/api/machine.ts';
 import { FAILURE_DOMAIN_LABEL, POOL_LABEL } from '../model/k8s/keys.ts';

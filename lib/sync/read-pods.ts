@@ -1,5 +1,5 @@
 import pMap from 'p-map';
-import { KubeApi } from '../kubernetes/api.ts';
+import type { KubeApi } from '../kubernetes/api.ts';
 import { ClusterError, asRefusal } from '../kubernetes/errors.ts';
 import { podsOn } from '../kubernetes/pods.ts';
 import { readWorkloads, withSiblings } from '../kubernetes/workloads.ts';

@@ -1,5 +1,5 @@
 // The engine. Events, sweeps, `plan`, `apply` and `release` all come through `sync`.
-import { KubeApi } from '../kubernetes/api.ts';
+import type { KubeApi } from '../kubernetes/api.ts';
 import { nodesToInspect, planDrains } from '../plan/disruption/drain.ts';
 import { draftCluster, planCluster } from '../plan/plan-cluster.ts';
 import { draftKnownNodes, planKnownNodes } from '../plan/plan-known-nodes.ts';

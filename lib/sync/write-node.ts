@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { KubeApi } from '../kubernetes/api.ts';
+import type { KubeApi } from '../kubernetes/api.ts';
 import { RequestError, hasStatus } from '../kubernetes/errors.ts';
 import { getNode, patchNode } from '../kubernetes/nodes.ts';
 import type { Node } from '../model/k8s/node.ts';

@@ -5,7 +5,7 @@ import * as z from 'zod';
  * erase what a newer one added. Its type shows only the known fields.
  */
 export const openObject = <Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape> =>
-  z.looseObject(shape) as unknown as z.ZodObject<Shape>;
+  z.looseObject(shape);
 
 /** One of these values, or any other that a newer release has added. */
 export const openEnum = <Value extends string>(): z.ZodType<Value> =>

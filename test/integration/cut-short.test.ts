@@ -7,7 +7,7 @@ import { configFolder, file, startNodesync } from '../support/cli.ts';
 import { fleet, names, upsert } from '../support/documents.ts';
 import { eventually } from '../support/eventually.ts';
 import { useFleet } from '../support/fleet.ts';
-import { startProxy, writes } from '../support/proxy.ts';
+import { startProxy } from '../support/proxy.ts';
 
 const { clusters, deploy } = useFleet(['fra']);
 const MACHINES = names(30).map((name) => ({ name, cluster: 'fra', roles: ['a'] }));
@@ -29,8 +29,8 @@ async function applyWith(act, ...more) {
     config,
     ...more,
   ]);
-  fra.proxy.intercept = ({ method }) =>
-    method === 'PATCH' && writes(fra.proxy).length >= 10 ? act(run) : undefined;
+  let patches = 0;
+  fra.proxy.intercept = ({ method }) => (method === 'PATCH' && ++patches >= 10 ? act(run) : undefined);
   return run.result;
 }
 

@@ -9,7 +9,7 @@ import { parseDocuments } from '../../lib/config/yaml-document.ts';
 import { configSchema } from '../../lib/model/api/config.ts';
 import { Rulebook } from '../../lib/rules/intent.ts';
 import { names } from '../support/documents.ts';
-import { member } from '../support/planning.ts';
+import { record } from '../support/planning.ts';
 
 const MIB = 2 ** 20;
 const parse = (...texts) => parseConfig(texts.map((text, n) => ({ name: `${n}.yaml`, text }))).config;
@@ -102,5 +102,5 @@ it('still uses a stored revision that is beyond the limits', () => {
   const deep = names(100).reduce((inner) => ({ inner }), 1);
   const spec = { kubelet: { extra, deep }, uncheckedKubeletFields: ['extra', 'deep'] };
   const config = configSchema.parse({ rules: [{ name: 'r', origin: 'r.yaml:1', spec }] });
-  expect(new Rulebook(config).intentFor(member({ name: 'm' })).kubelet.fields).toEqual({ extra, deep });
+  expect(new Rulebook(config).intentFor(record({ name: 'm' })).kubelet.fields).toEqual({ extra, deep });
 });

@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { Rulebook } from '../../lib/rules/intent.ts';
 import { configOf, names, rule } from '../support/documents.ts';
-import { member } from '../support/planning.ts';
+import { record } from '../support/planning.ts';
 
 const rulebookOf = (...specs) => new Rulebook(configOf(...specs.map((spec, n) => rule(`r${n}`, spec))), 'c');
 const LARGE = {
@@ -35,7 +35,7 @@ describe('an expression over its budget fails its own key alone', () => {
     ['patterns made in a loop', 'machine.addresses.exists(a, "x".matches(a + "{1000}"))'],
   ])('%s', (_name, expression) => {
     const labels = { costly: `\${${expression}}`, cheap: '${machine.rack}' };
-    const intent = rulebookOf({ labels }).intentFor(member(LARGE));
+    const intent = rulebookOf({ labels }).intentFor(record(LARGE));
     expect([...intent.frozen]).toEqual(['label:costly']);
     expect(intent.settings.get('label:cheap').value).toBe('r1');
     expect(intent.problems).toMatchObject([
@@ -51,13 +51,13 @@ it('lets one loop run over the largest record, also after a failure', () => {
       count: '${machine.addresses.filter(a, a.endsWith("00")).map(a, a + "x").size()}',
     },
   });
-  expect(rulebook.intentFor(member(LARGE)).settings.get('label:count').value).toBe('119');
-  expect(rulebook.intentFor(member({ name: 'small' })).problems).toEqual([]);
+  expect(rulebook.intentFor(record(LARGE)).settings.get('label:count').value).toBe('119');
+  expect(rulebook.intentFor(record({ name: 'small' })).problems).toEqual([]);
 });
 
 it('counts a list that is given to the kubelet', () => {
   const kubelet = { clusterDNS: '${machine.addresses + machine.addresses}' };
-  const intent = rulebookOf({ kubelet }).intentFor(member(LARGE));
+  const intent = rulebookOf({ kubelet }).intentFor(record(LARGE));
   expect(intent.kubelet).toBe('withheld');
   expect(intent.problems[0].message).toContain('1,000,000 steps');
 });
@@ -65,7 +65,7 @@ it('counts a list that is given to the kubelet', () => {
 describe('over a whole cluster', () => {
   // Charged about 900,000 steps, which it does not need on this text.
   const JUST_UNDER = '${machine.attributes.text.contains(machine.attributes.text)}';
-  const machine = member({ name: 'm', rack: 'r1', attributes: { text: 'x'.repeat(7600) } });
+  const machine = record({ name: 'm', rack: 'r1', attributes: { text: 'x'.repeat(7600) } });
   const pass = (rulebook) => names(500).map(() => rulebook.intentFor(machine));
   const countWith = (intents, key) => intents.filter(({ settings }) => settings.has(`label:${key}`)).length;
 

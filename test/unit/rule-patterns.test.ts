@@ -8,7 +8,7 @@ import { Rulebook } from '../../lib/rules/intent.ts';
 import { toRe2, toRe2Text } from '../../lib/rules/pattern-syntax.ts';
 import { matches } from '../../lib/rules/pattern.ts';
 import { rule } from '../support/documents.ts';
-import { member } from '../support/planning.ts';
+import { record } from '../support/planning.ts';
 
 const SLOW_NAME = `gpuworkerfrankfurt${'0123456789'.repeat(5)}.lan`;
 const SLOW_LOOKAHEAD = '^(?!x)([a-z0-9]+-?)+$';
@@ -16,7 +16,7 @@ const SLOW_LOOKAHEAD = '^(?!x)([a-z0-9]+-?)+$';
 function run(pattern, name, argument = JSON.stringify(pattern)) {
   const labels = { a: `\${machine.name.matches(${argument})}`, other: 'x' };
   const { config, warnings } = parseConfig([{ name: 'r.yaml', text: stringify(rule('r', { labels })) }]);
-  const { settings, problems } = new Rulebook(config).intentFor(member({ name, attributes: { pattern } }));
+  const { settings, problems } = new Rulebook(config).intentFor(record({ name, attributes: { pattern } }));
   expect(settings.has('label:other')).toBe(true);
   return { result: settings.get('label:a')?.value ?? problems[0].message, warnings };
 }

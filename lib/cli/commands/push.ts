@@ -73,7 +73,8 @@ async function run(options: Options): Promise<void> {
   const waiting = after.pins.map(([name]) => name);
   const held = isRollback ? await holdsOfRollback(deployment, pushed) : [];
   if (held.length > 0) process.exitCode = EXIT.unfinished;
-  if (options.output === 'json') return printJson({ revision: after.revision, changed, waiting, held });
+  if (options.output === 'json')
+    return printJson({ revision: after.revision, changed, waiting, ...(isRollback && { held }) });
   print(
     `Revision ${after.revision} is in force${changed ? '' : ' already'}.`,
     ...(waiting.length > 0

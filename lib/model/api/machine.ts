@@ -49,6 +49,14 @@ const textMap = z
     return Object.fromEntries(present);
   });
 
+export const taintEffectSchema = z.enum(['NoSchedule', 'PreferNoSchedule', 'NoExecute']);
+
+const taintSchema = z.strictObject({
+  key: textSchema,
+  value: textSchema.nullish().transform((text) => text ?? ''),
+  effect: taintEffectSchema,
+});
+
 export const machineFields = z.strictObject({
   name: nameSchema,
   id: fact(nameSchema),
@@ -64,6 +72,12 @@ export const machineFields = z.strictObject({
   providerId: fact(textSchema),
   attributes: textMap,
   labels: textMap,
+  // Absent when empty, so that a record without taints stays one that release 1 can read.
+  taints: z
+    .array(taintSchema)
+    .nullish()
+    .transform((taints) => (taints?.length ? taints : undefined))
+    .optional(),
 });
 
 export const machineSchema = machineFields

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { textSchema } from '../../util/validation.ts';
+import { taintEffectSchema } from './machine.ts';
 
 /** One pattern stands for a list of one. */
 const patterns = z.preprocess(
@@ -28,7 +29,7 @@ export type Match = z.output<typeof matchSchema>;
 const taintSchema = z.strictObject({
   key: z.string(),
   value: template.default(''),
-  effect: z.enum(['NoSchedule', 'PreferNoSchedule', 'NoExecute']),
+  effect: taintEffectSchema,
   once: z.boolean().default(false),
 });
 

@@ -17,7 +17,8 @@ export function approvedAmong(changes: GuardedChange[], approval: Approval): Map
     const together = [shown, ...[shown, some].map((list) => list.filter(({ disruptive }) => disruptive))];
     for (const part of [...some.map((change) => [change]), ...together.filter(({ length }) => length > 1)]) {
       const approver = approvers.get(fingerprintOf(node, part));
-      if (approver !== undefined) for (const change of part) approved.set(change, approver);
+      if (approver === undefined) continue;
+      for (const change of part) approved.set(change, approver);
     }
   }
   return approved;

@@ -13,7 +13,7 @@ import { describeHold, standingHolds } from './holds.ts';
 import { Judge } from './judge.ts';
 import type { LabelHolders } from './label-holders.ts';
 import { asDisruptions } from './limits.ts';
-import type { GuardResult, GuardState, PodView } from './state.ts';
+import type { GuardResult, GuardState, PlannedHold, PodView } from './state.ts';
 import { undoTest } from './undo.ts';
 
 export function evaluateGuard(
@@ -58,20 +58,13 @@ export function evaluateGuard(
     free.filter((change) => !waiting.has(change)),
   );
 
-  const holds = uniq([...judge.held.values()]).map((group) => {
-    const impact = pods.model?.impactOf([
-      ...judge.passed.filter((one) => addsLabel(one) || isOpening(one)),
-      ...group.changes,
-    ]);
-    const harms = impact ? harmDoneBy(group.changes, harmsOf(impact, holders.size)).harms : [];
-    return describeHold(group, { impact, harms, pods }, snapshot, holders.size);
-  });
+  const holds = holdsOf(judge, draft, holders.size, pods);
   const deferred = new Map<string, 'import' | 'pods'>();
   for (const { node } of waiting) deferred.set(node, 'pods');
   for (const { node } of importing) deferred.set(node, 'import');
   return {
     admitted: asDisruptions(judge.counted),
-    holds: holds.sort((a, b) => a.since - b.since || b.held.length - a.held.length),
+    holds,
     deferred,
     decisions: decisionsOf(
       changes,
@@ -82,6 +75,22 @@ export function evaluateGuard(
     handovers: handoversOf(judge.passed, pods.model),
     pods,
   };
+}
+
+/** The oldest hold first, each with what it would do to the pods. */
+function holdsOf(
+  { held, passed }: Judge,
+  { snapshot }: Draft,
+  clusterSize: number,
+  pods: PodView,
+): PlannedHold[] {
+  const gains = passed.filter((one) => addsLabel(one) || isOpening(one));
+  const holds = uniq([...held.values()]).map((group) => {
+    const impact = pods.model?.impactOf([...gains, ...group.changes]);
+    const harms = impact ? harmDoneBy(group.changes, harmsOf(impact, clusterSize)).harms : [];
+    return describeHold(group, { impact, harms, pods }, snapshot, clusterSize);
+  });
+  return holds.sort((a, b) => a.since - b.since || b.held.length - a.held.length);
 }
 
 /** By change, who approved it. One that would now do worse than was shown needs a new approval. */

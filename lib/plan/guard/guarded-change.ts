@@ -6,7 +6,6 @@ import { CORDON, keyOf, kindOf, taintOf } from '../../model/stored/ownership.ts'
 import { compareText, hashText } from '../../util/hash.ts';
 import { changeKey, keepsPodsOff, type Change } from '../diff/changes.ts';
 import type { NodePlan } from '../diff/node.ts';
-import type { Draft, PartialView } from '../snapshot.ts';
 
 export interface GuardedChange extends Change {
   node: string;
@@ -97,11 +96,11 @@ export const needsAllNodes = (change: GuardedChange): boolean =>
 
 /** The changes that the guard is to judge. The fast path leaves a held node's to a full pass, but for its repairs. */
 export function changesToJudge(
-  { nodes }: Draft,
-  partial?: PartialView,
+  plans: readonly NodePlan[],
+  heldKeys: string[] = [],
 ): Record<'changes' | 'onHeldNodes', GuardedChange[]> {
-  const all = guardedChanges(nodes);
-  const joinsHold = joins(partial?.heldKeys ?? []);
+  const all = guardedChanges(plans);
+  const joinsHold = joins(heldKeys);
   const held = new Set(all.filter(joinsHold).map(({ node }) => node));
   const [onHeldNodes, changes] = partition(
     all,

@@ -1,6 +1,6 @@
 import { kindOf } from '../../model/stored/ownership.ts';
 import { groupBy } from '../../util/lists.ts';
-import { ImpactModel } from '../impact/impact.ts';
+import type { ImpactModel } from '../impact/impact.ts';
 import { losesLabel, type GuardedChange } from './guarded-change.ts';
 import type { Handover } from './state.ts';
 

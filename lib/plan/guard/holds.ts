@@ -2,7 +2,7 @@
 // size of the moment when it began, so it clears when its cause is put right and not because time passes.
 import type { HeldChange, StoredHold } from '../../model/stored/guard.ts';
 import { placeOf } from '../../placement/placement.ts';
-import { Rulebook } from '../../rules/intent.ts';
+import type { Rulebook } from '../../rules/intent.ts';
 import { compareText, hashText } from '../../util/hash.ts';
 import { groupBy } from '../../util/lists.ts';
 import type { PlanContext } from '../context.ts';

@@ -2,7 +2,7 @@ import { once, uniq } from 'es-toolkit';
 import { milliseconds } from '../../util/duration.ts';
 import { getOrAdd, groupBy } from '../../util/lists.ts';
 import { recordOf } from '../diff/node.ts';
-import { ImpactModel } from '../impact/impact.ts';
+import type { ImpactModel } from '../impact/impact.ts';
 import type { Draft } from '../snapshot.ts';
 import type { Group } from './groups.ts';
 import {

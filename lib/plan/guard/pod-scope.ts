@@ -31,7 +31,7 @@ export function podsToRead(draft: Draft): PodRequest | undefined {
   if (!impact || (context.readOnly && !context.alwaysReadsPods && guard.holds.length === 0)) return undefined;
 
   const held = new Set(guard.holds.flatMap(({ changes }) => changes.map(({ node }) => node)));
-  const edits = changesToJudge(draft, partial).changes.filter(
+  const edits = changesToJudge(draft.nodes, partial?.heldKeys).changes.filter(
     ({ id, before, after }) => before !== after && kindOf(id) !== 'annotation',
   );
   if (partial?.lacksNodes && edits.some(needsAllNodes)) return undefined;
@@ -83,7 +83,7 @@ function nodesOfDependants(
     if (losesLabel(change) && !hasOpenHolder(change.id, change.before ?? '')) return undefined;
     for (const [id, value] of isClosing(change) ? node.settings : []) {
       if (kindOf(id) !== 'label' || hasOpenHolder(id, value)) continue;
-      for (const other of nodes) if (other.settings.get(id) === value) found.push(other.name);
+      found.push(...nodes.filter(({ settings }) => settings.get(id) === value).map(({ name }) => name));
     }
   }
   return found;

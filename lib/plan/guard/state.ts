@@ -1,8 +1,8 @@
 import type { ImpactReport } from '../../model/api/impact.ts';
 import type { Approval, Dated, Disruption, StoredHold } from '../../model/stored/guard.ts';
-import { Rulebook } from '../../rules/intent.ts';
+import type { Rulebook } from '../../rules/intent.ts';
 import type { Decision } from '../diff/node.ts';
-import { ImpactModel } from '../impact/impact.ts';
+import type { ImpactModel } from '../impact/impact.ts';
 import type { GuardedChange } from './guarded-change.ts';
 
 /** What the guard remembers of a cluster. */

@@ -1,5 +1,5 @@
 import { memoize } from 'es-toolkit';
-import { Rulebook } from '../../rules/intent.ts';
+import type { Rulebook } from '../../rules/intent.ts';
 import type { PlanContext } from '../context.ts';
 import { isProvisional } from '../diff/changes.ts';
 import { planNode, recordOf, type NodePlan } from '../diff/node.ts';

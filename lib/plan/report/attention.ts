@@ -42,12 +42,10 @@ function stateConcern({
   deferredFor,
   plan: { node, decision, changes, withheld },
 }: NodeSummary): Concern[] {
-  if (deferredFor)
-    return concern(
-      'warning',
-      'deferred',
-      `${someOf(withheld.map(describeChange), 3)} waits for ${DEFERRALS[deferredFor]}`,
-    );
+  if (deferredFor) {
+    const message = `${someOf(withheld.map(describeChange), 3)} waits for ${DEFERRALS[deferredFor]}`;
+    return concern('info', 'out-of-sync', message);
+  }
   switch (state) {
     case 'held':
       return concern('warning', 'held', someOf(withheld.map(describeChange), 3));

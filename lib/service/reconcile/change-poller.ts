@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { revisionOf } from '../../fleet/waves.ts';
 import type { PendingChange } from '../../store/inventory-store.ts';
 import { SECOND } from '../../util/duration.ts';
-import { Pass } from './pass.ts';
+import type { Pass } from './pass.ts';
 
 const idOf = ({ cluster, key }: PendingChange): string => `${cluster}\n${key}`;
 

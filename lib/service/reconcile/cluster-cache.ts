@@ -5,8 +5,8 @@ import type { NodeIndex } from '../../plan/match/node-index.ts';
 import type { Outcome } from '../../plan/report/outcome.ts';
 import type { ClusterCopies, PendingChange } from '../../store/inventory-store.ts';
 import type { Subjects } from '../../sync/load-from-table.ts';
-import { ChangePoller } from './change-poller.ts';
-import { Pass } from './pass.ts';
+import type { ChangePoller } from './change-poller.ts';
+import type { Pass } from './pass.ts';
 
 /** A cluster's machines and nodes during a full pass, kept up to date with its own writes and with new events. */
 export class ClusterCache {

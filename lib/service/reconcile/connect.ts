@@ -1,4 +1,4 @@
-import { Connections, type OpenCluster } from '../../clusters/connections.ts';
+import type { Connections, OpenCluster } from '../../clusters/connections.ts';
 import { ClusterError } from '../../kubernetes/errors.ts';
 import { clusterSettings } from '../../model/api/config.ts';
 import { someOf } from '../../util/text.ts';

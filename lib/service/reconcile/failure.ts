@@ -1,4 +1,4 @@
-import { ClusterError } from '../../kubernetes/errors.ts';
+import type { ClusterError } from '../../kubernetes/errors.ts';
 import { backOff, nextSweep } from '../../plan/report/schedule.ts';
 import { SECOND } from '../../util/duration.ts';
 import { messageOf } from '../../util/problem.ts';

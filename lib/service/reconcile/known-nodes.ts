@@ -11,7 +11,7 @@ import type { PartialView } from '../../plan/snapshot.ts';
 import { recordsAmong, type PendingChange } from '../../store/inventory-store.ts';
 import { isReadOnly, type StoredCluster } from '../../sync/load-from-table.ts';
 import { milliseconds } from '../../util/duration.ts';
-import { Pass } from './pass.ts';
+import type { Pass } from './pass.ts';
 
 /** Whether the last full pass still holds, and the events are too few to make a listing cheaper. */
 export function mayUseFastPath(cluster: StoredCluster, events: PendingChange[]): boolean {

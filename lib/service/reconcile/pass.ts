@@ -1,4 +1,4 @@
-import { KubeApi } from '../../kubernetes/api.ts';
+import type { KubeApi } from '../../kubernetes/api.ts';
 import type { Node } from '../../model/k8s/node.ts';
 import type { HistoryEntry } from '../../model/stored/items.ts';
 import { machineKeysOf, type NodePlan } from '../../plan/diff/node.ts';

@@ -13,7 +13,7 @@ import { troubleOf } from '../../sync/change-log.ts';
 import { collectConfigMaps } from '../../sync/collect-configs.ts';
 import { HOUR, MINUTE } from '../../util/duration.ts';
 import { canonicalJson } from '../../util/hash.ts';
-import { Pass } from './pass.ts';
+import type { Pass } from './pass.ts';
 import { publishPlacement } from './placement.ts';
 import type { WholeClusterResult } from './whole-cluster.ts';
 

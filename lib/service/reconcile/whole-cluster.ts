@@ -12,7 +12,7 @@ import { SECOND } from '../../util/duration.ts';
 import { ChangePoller } from './change-poller.ts';
 import { ClusterCache } from './cluster-cache.ts';
 import { mayUseFastPath, servedMachines } from './known-nodes.ts';
-import { Pass } from './pass.ts';
+import type { Pass } from './pass.ts';
 import { decidePlacement } from './placement.ts';
 
 export interface WholeClusterResult {

@@ -31,7 +31,7 @@ describe('an import', () => {
     expect(await sim.fleet()).toMatchObject({ imports: [{ source: 'default', parts: 3, received: 1 }] });
     expect(await sim.status('fra')).toMatchObject({
       conditions: [{ type: 'Deferred' }],
-      attention: [{ node: 'n0', code: 'deferred' }],
+      attention: [{ node: 'n0', code: 'out-of-sync', message: expect.stringContaining('waits for') }],
     });
     await sim.advance(3 * MINUTE);
     expect(fra.labels('n0').rack).toBe('r1');
@@ -79,7 +79,7 @@ describe('an import', () => {
     await sim.enqueue(events('r2'));
     await sim.ingest(1);
     await sim.reconcile();
-    expect([(await sim.status('fra')).outOfSync, fra.withLabel('rack', 'r2')]).toEqual([25, []]);
+    expect([(await sim.status('fra')).outOfSync, fra.withLabel('rack', 'r2')]).toEqual([8, []]);
   });
 
   it('reads one item for each of its parts, in whatever order and however often they come', async () => {
