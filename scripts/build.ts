@@ -19,18 +19,19 @@ const withoutGeneratedClient: Plugin = {
   },
 };
 
-/** re2js is a tenth of the reconcile bundle, and no stack trace of ours passes through it, so its names may go. */
-const smallRe2: Plugin = {
-  name: 'small-re2',
+/** These weigh most in the bundles, and no stack trace of ours passes through them, so their names may go. */
+const smallLibraries: Plugin = {
+  name: 'small-libraries',
   setup(plugin) {
-    plugin.onLoad({ filter: /[\\/]re2js[\\/]build[\\/]index\.js$/ }, async ({ path }) => ({
-      contents: (await transform(await readFile(path, 'utf8'), { minify: true })).code,
+    const filter = /node_modules[\\/](re2js|js-yaml|ip-address|socks|zod|@smithy[\\/]core)[\\/].*\.m?js$/;
+    plugin.onLoad({ filter }, async ({ path }) => ({
+      contents: (await transform(await readFile(path, 'utf8'), { minifyIdentifiers: true })).code,
     }));
   },
 };
 
 const common: BuildOptions = {
-  plugins: [withoutGeneratedClient, smallRe2],
+  plugins: [withoutGeneratedClient, smallLibraries],
   bundle: true,
   platform: 'node',
   target: 'node20',

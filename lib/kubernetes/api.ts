@@ -50,6 +50,7 @@ export class KubeApi {
 
   configure({ timeout, ...limits }: Policy['api']): this {
     this.throttle.limits = limits;
+    this.#connection.limitTo(limits.concurrency);
     this.timeout = milliseconds(timeout);
     return this;
   }

@@ -39,6 +39,11 @@ export class Connection {
     return this.#credentials.value;
   }
 
+  /** Without a limit, a request that starts just before a socket is free would open another. */
+  limitTo(sockets: number): void {
+    this.#agent.maxSockets = sockets;
+  }
+
   forgetCredentials(): void {
     this.#credentials = undefined;
   }

@@ -19,8 +19,10 @@ export interface PlanContext {
   covers: (machineKey: string) => boolean;
   /** A file speaks only for its own machines, so other nodes keep even a startup taint that has timed out. */
   ignoresUnmanagedNodes?: boolean;
-  /** Pods are read even for a change too small to need it, to show its impact or to test our access. */
+  /** Pods are read even for a change too small to need it, to show its impact. */
   alwaysReadsPods?: boolean;
+  /** Pods are read even if nothing changes, to learn whether we may. */
+  checksPodAccess?: boolean;
   /** An earlier pass found the node in sync. One that needed nothing then has no record to show it. */
   wasSynced?: (node: Node) => boolean;
   now: number;

@@ -71,7 +71,7 @@ export async function loadFromTable(
     takeOver: control.takeOverRequest > status.answered,
     covers: () => true,
     // So that `status` tells of missing permissions before a change needs them.
-    alwaysReadsPods: !partial && status.podAccess !== true,
+    checksPodAccess: !partial && status.podAccess !== true,
     wasSynced: syncedAmong(index, status.sweptAt),
     now: clock.now(),
   };

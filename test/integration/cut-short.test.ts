@@ -34,9 +34,9 @@ async function applyWith(act, ...more) {
   return run.result;
 }
 
-const untilStopping = (run) => {
+const untilStopping = async (run) => {
   run.child.kill('SIGINT');
-  return eventually(() => expect(run.stderr()).toContain('Stopping'));
+  await eventually(() => expect(run.stderr()).toContain('Stopping'));
 };
 
 it('apply finishes the write in flight after Ctrl-C, and says what it did and what is left', async () => {

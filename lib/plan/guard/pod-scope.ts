@@ -24,16 +24,18 @@ export interface PodRequest {
   needsSiblings: boolean;
 }
 
+export const concernsPods = ({ id, before, after }: GuardedChange): boolean =>
+  before !== after && kindOf(id) !== 'annotation';
+
 /** Undefined when nothing is due that the pods could speak against. */
 export function podsToRead(draft: Draft): PodRequest | undefined {
   const { context, guard, partial } = draft.snapshot;
   const { impact, minNodes } = context.cluster.guard;
-  if (!impact || (context.readOnly && !context.alwaysReadsPods && guard.holds.length === 0)) return undefined;
+  const readsAnyway = context.alwaysReadsPods || context.checksPodAccess;
+  if (!impact || (context.readOnly && !readsAnyway && guard.holds.length === 0)) return undefined;
 
   const held = new Set(guard.holds.flatMap(({ changes }) => changes.map(({ node }) => node)));
-  const edits = changesToJudge(draft.nodes, partial?.heldKeys).changes.filter(
-    ({ id, before, after }) => before !== after && kindOf(id) !== 'annotation',
-  );
+  const edits = changesToJudge(draft.nodes, partial?.heldKeys).changes.filter(concernsPods);
   if (partial?.lacksNodes && edits.some(needsAllNodes)) return undefined;
   const additions = edits.filter((change) => addsLabel(change) && !change.plan.isFirstSync);
   const isWide = !partial && new Set(additions.map(({ node }) => node)).size > minNodes;
@@ -41,8 +43,8 @@ export function podsToRead(draft: Draft): PodRequest | undefined {
     (change.disruptive && !alwaysFlows(change)) ||
     held.has(change.node) ||
     (isWide && addsLabel(change) && !change.plan.isFirstSync);
-  const risky = context.alwaysReadsPods ? edits : edits.filter(isOfInterest);
-  if (risky.length === 0 && !context.alwaysReadsPods) return undefined;
+  const risky = readsAnyway ? edits : edits.filter(isOfInterest);
+  if (risky.length === 0 && !context.checksPodAccess) return undefined;
 
   const changed = new Set(risky.map(({ node }) => node));
   const others = changed.size > MOST_NODES ? undefined : nodesOfDependants(risky, changed, draft.snapshot);

@@ -10,6 +10,7 @@ import { countBy } from '../../util/lists.ts';
 import type { Change } from '../diff/changes.ts';
 import { ANY_KEY, guardedChanges, keyOfSignature } from '../guard/guarded-change.ts';
 import { nodeFingerprints } from '../guard/holds.ts';
+import { concernsPods } from '../guard/pod-scope.ts';
 import { whyUnknown, type PlannedHold } from '../guard/state.ts';
 import { podEntry, reportImpact } from '../impact/report.ts';
 import type { ClusterPlan } from '../snapshot.ts';
@@ -68,7 +69,10 @@ export function asRelease1Hold({ id, held }: PlannedHold): ClusterReport['hold']
 
 /** What the whole change would do to the pods, held or not. */
 export function impactOfPlan({ guard: { pods }, nodes }: ClusterPlan): ImpactReport {
-  return reportImpact(pods.model?.impactOf(guardedChanges(nodes)), whyUnknown(pods));
+  const changes = guardedChanges(nodes);
+  const impact = reportImpact(pods.model?.impactOf(changes), whyUnknown(pods));
+  const hadNoNeed = !pods.model && pods.why === 'not-read' && !changes.some(concernsPods);
+  return hadNoNeed ? { ...impact, known: true, why: undefined } : impact;
 }
 
 /** Adds the pods that have to leave before a kubelet restarts. */
