@@ -1,134 +1,94 @@
 // JSON.parse would do, but it knows no lines, turns 1.10 into 1.1 and lets a repeated key win in silence.
+import { printParseErrorCode, visit, type JSONVisitor } from 'jsonc-parser';
 import { MAX_NESTING, TOO_DEEP, enforce } from '../../util/limits.ts';
 import { quote } from '../../util/text.ts';
 import { setOwnField } from '../draft.ts';
 import { MAX_RECORDS, MAX_VALUES } from './limits.ts';
+import { isPlainNumber, noteDecimal } from './numbers.ts';
 import { LOCATED_DEPTH, LineError, type Parsed } from './parsed.ts';
 
-const [TAB, NEWLINE, SPACE, QUOTE, SLASH, BACKSLASH] = [9, 10, 32, 34, 47, 92];
-const SCALAR = /true|false|null|-?\d+(\.\d+)?([eE][+-]?\d+)?/y;
-const WORDS: Record<string, boolean | null> = { true: true, false: false, null: null };
+/** By the library's code. No message quotes the text, which may be a password. */
+const FAULTS: Partial<Record<ReturnType<typeof printParseErrorCode>, string>> = {
+  UnexpectedEndOfString: 'a quote is never closed',
+  UnexpectedEndOfComment: 'a comment is never closed',
+  InvalidEscapeCharacter: 'invalid escape after a backslash',
+  InvalidUnicode: 'invalid escape after a backslash',
+  PropertyNameExpected: 'invalid JSON: expected a key in double quotes',
+  ColonExpected: 'invalid JSON: expected ":"',
+  CommaExpected: 'invalid JSON: expected "," or a closing bracket',
+};
+
+/** Quoted text and comments, which stay as they are, or a number such as 007, which JSON does not allow. */
+const PADDED_NUMBER =
+  /"[^"\\\n]*(?:\\.[^"\\\n]*)*"|\/\/.*|\/\*[^]*?(?:\*\/|$)|(?<![\w.+-])(-?0\d[\d.eE+-]*)/g;
+
+const quotePaddedNumbers = (text: string): string =>
+  /[:,[]\s*-?0\d[\d.eE+-]*\s*[,\]}/]/.test(text)
+    ? text.replace(PADDED_NUMBER, (token, number?: string) => (number ? `"${number}"` : token))
+    : text;
 
 /** Also reads what editors let through: comments and trailing commas. */
-class JsonReader {
-  readonly #text: string;
-  readonly #lines: Parsed['lines'];
-  #at = 0;
-  #values = 0;
-  #line: number;
+function readDocuments(body: string, firstLine: number, lines: Parsed['lines']): Parsed['documents'] {
+  // The library reads one value, so the documents become the items of a list that needs no commas.
+  const text = `[${quotePaddedNumbers(body)}\n]`;
+  const documents: Parsed['documents'] = [];
+  const open: (unknown[] | Record<string, unknown>)[] = [];
+  let [key, values] = ['', 0];
 
-  constructor(text: string, firstLine: number, lines: Parsed['lines']) {
-    this.#text = text;
-    this.#line = firstLine;
-    this.#lines = lines;
-  }
+  const add = (value: unknown, line: number): void => {
+    enforce(MAX_VALUES, ++values, 'value');
+    const parent = open.at(-1);
+    if (open.length === 1) documents.push({ value, line: firstLine + line });
+    else if (Array.isArray(parent)) enforce(MAX_RECORDS, parent.push(value), 'record');
+    else if (parent) setOwnField(parent, key, value);
+  };
+  const begin = (value: (typeof open)[number], line: number): undefined => {
+    if (open.length > MAX_NESTING) throw new LineError(firstLine + line, TOO_DEEP);
+    add(value, line);
+    open.push(value);
+    if (!Array.isArray(value) && open.length <= LOCATED_DEPTH + 2) lines.set(value, firstLine + line);
+  };
+  const fail = (offset: number, line: number, fault = 'invalid JSON: expected a value'): never => {
+    if (offset < text.length - 1) throw new LineError(firstLine + line, fault);
+    const lastLine = firstLine + body.trimEnd().split('\n').length - 1;
+    throw new LineError(lastLine, 'invalid JSON: a bracket is not closed; is it cut short?');
+  };
 
-  documents(): Parsed['documents'] {
-    const documents: Parsed['documents'] = [];
-    while (this.#peek() !== undefined) documents.push({ line: this.#line, value: this.#value(0) });
-    return documents;
-  }
-
-  #value(depth: number): unknown {
-    enforce(MAX_VALUES, ++this.#values, 'value');
-    const first = this.#peek();
-    if (first === '"') return this.#string();
-    if (first !== '{' && first !== '[') return this.#scalar();
-    if (depth >= MAX_NESTING) throw new LineError(this.#line, TOO_DEEP);
-    const line = this.#line;
-    this.#at++;
-    const value = first === '{' ? this.#map(depth + 1) : this.#list(depth + 1);
-    if (first === '{' && depth <= LOCATED_DEPTH) this.#lines.set(value, line);
-    return value;
-  }
-
-  #list(depth: number): unknown[] {
-    const list: unknown[] = [];
-    while (!this.#take(']')) {
-      enforce(MAX_RECORDS, list.push(this.#value(depth)), 'record');
-      if (!this.#take(',') && this.#peek() !== ']') this.#expected('"," or "]"');
-    }
-    return list;
-  }
-
-  #map(depth: number): Record<string, unknown> {
-    const map: Record<string, unknown> = {};
-    while (!this.#take('}')) {
-      if (this.#peek() !== '"') this.#expected('a key in double quotes');
-      const key = this.#string();
-      if (Object.hasOwn(map, key)) throw new LineError(this.#line, `the key ${quote(key)} appears twice`);
-      if (!this.#take(':')) this.#expected('":"');
-      setOwnField(map, key, this.#value(depth));
-      if (!this.#take(',') && this.#peek() !== '}') this.#expected('"," or "}"');
-    }
-    return map;
-  }
-
-  #string(): string {
-    const text = this.#text;
-    const start = this.#at;
-    let end = start + 1;
-    let escaped = false;
-    for (let code = text.charCodeAt(end); code !== QUOTE; code = text.charCodeAt(++end)) {
-      if (code === NEWLINE || end >= text.length) throw new LineError(this.#line, 'a quote is never closed');
-      escaped ||= code === BACKSLASH;
-      if (code === BACKSLASH) end++;
-    }
-    this.#at = end + 1;
-    if (!escaped) return text.slice(start + 1, end);
-    try {
-      return JSON.parse(text.slice(start, end + 1)) as string;
-    } catch {
-      throw new LineError(this.#line, `invalid escape in ${quote(text.slice(start + 1, end))}`);
-    }
-  }
-
-  #scalar(): unknown {
-    SCALAR.lastIndex = this.#at;
-    const typed = SCALAR.exec(this.#text)?.[0] ?? this.#expected('a value');
-    this.#at += typed.length;
-    if (typed in WORDS) return WORDS[typed];
-    return String(Number(typed)) === typed ? Number(typed) : typed;
-  }
-
-  /** The next character that is neither space nor comment. */
-  #peek(): string | undefined {
-    for (; ; this.#at++) {
-      const code = this.#text.charCodeAt(this.#at);
-      if (code === NEWLINE) this.#line++;
-      else if (code === SLASH) this.#skipComment();
-      else if (code !== SPACE && code !== TAB) return this.#text[this.#at];
-    }
-  }
-
-  #skipComment(): void {
-    const isBlock = this.#text.startsWith('/*', this.#at);
-    if (!isBlock && !this.#text.startsWith('//', this.#at)) this.#expected('a value');
-    const end = this.#text.indexOf(isBlock ? '*/' : '\n', this.#at + 2);
-    if (end < 0 && isBlock) throw new LineError(this.#line, 'a comment is never closed');
-    if (isBlock) this.#line += this.#text.slice(this.#at, end).split('\n').length - 1;
-    this.#at = isBlock ? end + 1 : (end < 0 ? this.#text.length : end) - 1;
-  }
-
-  #take(character: string): boolean {
-    const found = this.#peek() === character;
-    if (found) this.#at++;
-    return found;
-  }
-
-  #expected(what: string): never {
-    const rest = this.#text.slice(this.#at, this.#at + 20).split('\n')[0];
-    const found = rest ? quote(rest) : 'the end; is it cut short?';
-    throw new LineError(this.#line, `invalid JSON: expected ${what}, found ${found}`);
-  }
+  const visitor: JSONVisitor = {
+    onObjectBegin: (_offset, _length, line) => begin({}, line),
+    onArrayBegin: (_offset, _length, line) => begin([], line),
+    onObjectEnd: () => void open.pop(),
+    onArrayEnd(offset, _length, line) {
+      open.pop();
+      if (open.length === 0 && offset < text.length - 1) fail(offset, line);
+    },
+    onObjectProperty(name, _offset, _length, line) {
+      if (Object.hasOwn(open.at(-1) ?? {}, (key = name)))
+        throw new LineError(firstLine + line, `the key ${quote(name)} appears twice`);
+    },
+    onLiteralValue(value: unknown, offset, length, line) {
+      const typed = typeof value === 'number' ? text.slice(offset, offset + length) : undefined;
+      if (typed === undefined || isPlainNumber(typed)) return add(value, line);
+      noteDecimal(open.at(-1) ?? {}, typed);
+      add(typed, line);
+    },
+    onSeparator: (_comma, offset, _length, line) => void (open.length === 1 && fail(offset, line)),
+    onError(code, offset, _length, line) {
+      const name = printParseErrorCode(code);
+      // A tab inside quotes does no harm.
+      if (name === 'InvalidCharacter' || (name === 'CommaExpected' && open.length === 1)) return;
+      fail(offset, line, FAULTS[name]);
+    },
+  };
+  visit(text, visitor, { allowTrailingComma: true });
+  return documents;
 }
 
 function parseEachLine(rows: string[]): Parsed {
   const parsed: Parsed = { documents: [], lines: new Map(), broken: [] };
   rows.forEach((row, index) => {
     try {
-      for (const document of new JsonReader(row, index + 1, parsed.lines).documents())
-        parsed.documents.push(document);
+      for (const document of readDocuments(row, index + 1, parsed.lines)) parsed.documents.push(document);
     } catch (thrown) {
       if (!(thrown instanceof LineError)) throw thrown;
       parsed.broken.push(thrown);
@@ -141,7 +101,7 @@ function parseEachLine(rows: string[]): Parsed {
 export function parseJson(text: string): Parsed {
   try {
     const lines: Parsed['lines'] = new Map();
-    return { documents: new JsonReader(text, 1, lines).documents(), lines, broken: [] };
+    return { documents: readDocuments(text, 1, lines), lines, broken: [] };
   } catch (thrown) {
     if (!(thrown instanceof LineError)) throw thrown;
     const rows = text.split('\n');

@@ -20,8 +20,8 @@ export interface Parsed {
   broken: LineError[];
 }
 
-/** Deep enough for `_meta.hostvars.HOST` and `results[0]`. */
-export const LOCATED_DEPTH = 3;
+/** Deep enough for `_meta.hostvars.HOST` and `Reservations[0].Instances[0]`. */
+export const LOCATED_DEPTH = 4;
 
 /** Where a saved event stands among those of its machine. */
 export interface Sequence {

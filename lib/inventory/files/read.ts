@@ -66,6 +66,10 @@ function entriesOfText(text: string, source: SourceSpec): Entry[] {
 
 function entriesOfFile(bytes: Uint8Array, source: SourceSpec): Entry[] {
   if (bytes.length > MAX_INVENTORY_BYTES) throw new InputError(TOO_LARGE);
+  const mark = Buffer.from(bytes.subarray(0, 4)).toString('hex');
+  if (mark === '504b0304' || mark === 'd0cf11e0')
+    throw new InputError('is a workbook or an archive; save it as CSV');
+  if (mark.startsWith('1f8b')) throw new InputError('is compressed; unpack it with gunzip');
   const decoded = decodeText(bytes);
   const text = withoutFence(decoded.includes('\r') ? decoded.replace(/\r+\n?/g, '\n') : decoded);
   enforceByCharacter(MAX_LINES, text, '\n', 'line');

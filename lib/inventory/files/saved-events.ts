@@ -20,7 +20,7 @@ export function admitEvent(saved: Record<string, unknown>, place: number, admit:
   const verdict = isRecord(machine) ? admit(machine) : undefined;
   const result = validate(eventSchema, {
     ...rest,
-    // YAML is read without numbers.
+    // Some writers quote it, or give it a fraction.
     version: typeof version === 'string' && /^\d+(\.0+)?$/.test(version) ? Number(version) : version,
     // The machine was checked above, after its Source's mapping, so a stand-in takes its place.
     machine: verdict ? { name: 'judged' } : machine,

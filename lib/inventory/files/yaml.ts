@@ -3,15 +3,21 @@ import { FAILSAFE_SCHEMA, Type, YAMLException, loadAll, type LoadOptions } from 
 import { MAX_NESTING, enforce, measureExpansion } from '../../util/limits.ts';
 import { printable } from '../../util/text.ts';
 import { MAX_EXPANDED_SIZE, MAX_MERGED_KEYS, MAX_VALUES } from './limits.ts';
+import { isPlainNumber } from './numbers.ts';
 import { LineError, type Parsed } from './parsed.ts';
 
-// No numbers, booleans or dates: 007, 1.10 and NO stay as typed.
+// A number or a boolean only where it prints as it was typed, so 007, 1.10, NO and dates stay text.
 const SCHEMA = FAILSAFE_SCHEMA.extend({
   implicit: [
     new Type('tag:yaml.org,2002:null', {
       kind: 'scalar',
       resolve: (text: unknown) => text === null || text === '~' || text === 'null',
       construct: () => null,
+    }),
+    new Type('tag:nodesync.io,2026:plain', {
+      kind: 'scalar',
+      resolve: (text: string) => text === 'true' || text === 'false' || isPlainNumber(text),
+      construct: (text: string): unknown => JSON.parse(text),
     }),
     new Type('tag:yaml.org,2002:merge', { kind: 'scalar', resolve: (text: unknown) => text === '<<' }),
   ],

@@ -45,9 +45,9 @@ const WRITERS = {
 
 it.each(Object.keys(WRITERS))('reads back any fleet from %s', (format) => {
   fc.assert(
-    fc.property(fleet, fc.constantFrom('utf8', 'utf16le'), (records, encoding) => {
+    fc.property(fleet, fc.constantFrom(['utf8', ''], ['utf16le', '\ufeff']), (records, [encoding, mark]) => {
       const machines = records.map((one) => machineSchema.parse(one));
-      expect(read(Buffer.from(WRITERS[format](records), encoding))).toEqual({
+      expect(read(Buffer.from(mark + WRITERS[format](records), encoding))).toEqual({
         machines,
         deleted: [],
         rejected: [],
