@@ -3,6 +3,7 @@ import * as z from 'zod';
 import { DOCUMENT_SCHEMAS } from '../lib/model/api/config.ts';
 import { eventSchema } from '../lib/model/api/event.ts';
 import { placementEventSchema } from '../lib/model/api/placement-event.ts';
+import { isRecord } from '../lib/util/hash.ts';
 
 type JsonSchema = z.core.JSONSchema.BaseSchema;
 
@@ -11,14 +12,15 @@ const toJsonSchema = (schema: z.ZodType): JsonSchema =>
   z.toJSONSchema(schema, { target: 'draft-7', io: 'input', override: widenPreprocessed });
 
 /**
- * zod describes only what comes out of a preprocessing step. Ours take one value for a list of one, and null
- * for nothing, so each step is asked what it makes of those.
+ * zod describes only what comes out of a preprocessing step. Ours take one value for a list or a map of one,
+ * and null for nothing, so each step is asked what it makes of those.
  */
 function widenPreprocessed({ zodSchema, jsonSchema }: { zodSchema: unknown; jsonSchema: JsonSchema }): void {
   if (!(zodSchema instanceof z.ZodPipe && zodSchema.in instanceof z.ZodTransform)) return;
   const preprocess = (value: unknown): unknown => z.parse(zodSchema.in, value);
   const others = [
     ...(Array.isArray(preprocess('one')) ? [jsonSchema.items as JsonSchema] : []),
+    ...(isRecord(preprocess('one')) ? [jsonSchema.additionalProperties as JsonSchema] : []),
     ...(preprocess(null) !== null && !Array.isArray(preprocess(null)) ? [{ type: 'null' } as const] : []),
   ];
   if (others.length === 0) return;

@@ -1,11 +1,12 @@
 import { createReadStream } from 'node:fs';
 import { loadConfig } from '../config/load.ts';
-import { MAX_INVENTORY_BYTES, readInventory } from '../inventory/files/read.ts';
+import { MAX_INVENTORY_BYTES, readFile } from '../inventory/files/read.ts';
 import { emptyListing, keyIn, type Listing } from '../inventory/listing.ts';
 import { aliasResolver, sourceSettings, type Config } from '../model/api/config.ts';
 import type { InventoryRecord } from '../model/api/machine.ts';
 import { groupBy } from '../util/lists.ts';
 import { InputError, messageOf } from '../util/problem.ts';
+import { plural, quote, someOf } from '../util/text.ts';
 import type { Options } from './options.ts';
 import { note, progress } from './output/terminal.ts';
 
@@ -15,24 +16,35 @@ export async function readConfig(path: string | undefined): Promise<Config> {
   return config;
 }
 
-/** Bad records are reported here, and the rest go on. */
-export async function readListing({ inventory, source, cluster }: Options, config: Config): Promise<Listing> {
+/** Names the format that it chose. Bad records are reported here, and the rest go on. */
+export async function readListing(options: Options, config: Config): Promise<Listing> {
+  const { inventory, source } = options;
   if (inventory === undefined) return emptyListing();
   const spec = sourceSettings(config, source);
-  const bytes = await readBytes(inventory);
-  if (/^apiVersion: /m.test(bytes.toString('utf8', 0, 2000))) {
-    throw new InputError(
-      `${inventory} is a configuration or a Kubernetes object, not a list of machines; a configuration goes with -c`,
-    );
-  }
-  const listing = readInventory(bytes, {
-    name: inventory === '-' ? 'standard input' : inventory,
-    source: { ...spec, cluster: cluster ?? spec.cluster },
+  const { cluster = spec.cluster, format = spec.format, sheet = spec.sheet } = options;
+  const name = inventory === '-' ? 'standard input' : inventory;
+  const listing = await readFile(await readBytes(inventory), {
+    name,
+    source: { ...spec, cluster, format, sheet },
+    sourceName: source,
     onProgress: (done, total) => progress('records read', done, total),
+  }).catch((thrown: unknown) => {
+    noteUnusedSources(source, config);
+    throw thrown;
   });
+  note(`Read ${name} as ${listing.title} (--format ${listing.format}): ${plural(listing.machines.length, 'machine')}.`);
+  for (const warning of listing.warnings ?? []) note(`warning: ${warning}`);
+  if (listing.machines.length === 0) noteUnusedSources(source, config);
   for (const { message } of listing.rejected.slice(0, 100)) note(`error: ${message}`);
   if (listing.rejected.length > 100) note(`error: and ${listing.rejected.length - 100} more bad records`);
   return listing;
+}
+
+/** A Source reads a file only under its own name, which is easy to forget. */
+function noteUnusedSources(source: string, { sources }: Config): void {
+  const names = sources.map(({ name }) => name);
+  if (names.length > 0 && !names.includes(source))
+    note(`warning: no Source is named ${quote(source)}; to read the file with ${someOf(names)}, pass --source NAME`);
 }
 
 async function readBytes(path: string): Promise<Buffer> {

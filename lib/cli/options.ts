@@ -1,11 +1,14 @@
 // Options that several commands share, so that each reads the same everywhere.
 import { InvalidArgumentError, Option } from 'commander';
 import { DEFAULT_SOURCE, sourceNameSchema } from '../model/api/machine.ts';
+import { FORMATS, type Format } from '../model/api/source.ts';
 import { durationSchema, milliseconds } from '../util/duration.ts';
 
 export interface Options {
   config?: string;
   inventory?: string;
+  format?: Format;
+  sheet?: string;
   source: string;
   cluster?: string;
   kubeconfig?: string;
@@ -19,6 +22,9 @@ export interface Options {
 export const config = (): Option => new Option('-c, --config <dir>', 'the configuration folder');
 export const inventory = (): Option =>
   new Option('-i, --inventory <file>', 'an inventory file, or - for standard input');
+export const format = (): Option =>
+  new Option('--format <format>', "the inventory's format (default: told from its content)").choices(FORMATS);
+export const sheet = (): Option => new Option('--sheet <name>', 'the sheet of a workbook, by name or number');
 export const defaultCluster = (): Option =>
   new Option('--cluster <name>', 'the cluster of machines that name none');
 export const onlyCluster = (): Option => new Option('--cluster <name>', 'only this cluster');

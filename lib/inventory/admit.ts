@@ -3,14 +3,17 @@ import { machineFields, machineSchema, nameSchema, type Machine } from '../model
 import type { SourceSpec } from '../model/api/source.ts';
 import { isRecord } from '../util/hash.ts';
 import { describeIssues, validate } from '../util/validation.ts';
-import type { Draft } from './draft.ts';
+import { ORIGIN, type Draft, type Tells } from './draft.ts';
 import type { Listing } from './listing.ts';
-import { compileFilter, mapFields } from './mapping.ts';
+import { mapFields, targetsOf } from './mapping/fields.ts';
+import { compileFilter } from './mapping/filter.ts';
+import type { Survey } from './mapping/survey.ts';
 import { plainMachine } from './plain-machine.ts';
+import { secretRemover } from './secret-fields.ts';
 
 /** What a Source makes of one record. */
 export type RecordResult =
-  | { kind: 'machine'; id: string; machine: Machine }
+  | { kind: 'machine'; id: string; machine: Machine; tells?: Tells }
   | { kind: 'deleted'; id: string }
   | { kind: 'excluded'; id?: string }
   | { kind: 'rejected'; id?: string; reason: string };
@@ -34,24 +37,36 @@ const isMisshapen = (draft: Draft): boolean =>
   Object.keys(draft).some((key) => !Object.hasOwn(machineFields.shape, key));
 
 function check(draft: Draft): RecordResult {
+  const tells = draft[ORIGIN]?.tells;
   const plain = plainMachine(draft);
-  if (plain) return { kind: 'machine', id: plain.id, machine: plain };
+  if (plain) return { kind: 'machine', id: plain.id, machine: plain, tells };
   const result = validate(machineSchema, draft);
-  if (result.ok) return { kind: 'machine', id: result.value.id, machine: result.value };
+  if (result.ok) return { kind: 'machine', id: result.value.id, machine: result.value, tells };
   return rejected(describeIssues(result.issues), identityOf(draft));
 }
 
 const deletion = (id: string | undefined): RecordResult =>
   id === undefined ? rejected('a deleted record has no usable id') : { kind: 'deleted', id };
 
-/** Maps, filters and checks records. The filter comes first, so that a record that does not count cannot fail. */
-export function admitter({ fields, filter, cluster }: SourceSpec): Admit {
-  const counts = compileFilter(filter);
+/**
+ * Maps, filters and checks records. The filter comes first, so that a record that does not count cannot fail.
+ * The survey learns what the records lack.
+ */
+export function admitter(source: SourceSpec, survey?: Survey): Admit {
+  const [targets, counts, withoutSecrets] = [targetsOf(source), compileFilter(source.filter), secretRemover(source)];
+  const { cluster } = source;
   return (record, options) => {
-    const mapped = fields ? mapFields(record, fields) : record;
+    const { mapped, failure } = mapFields(record, targets, options?.gone ? undefined : survey?.seeInput);
+    if (failure?.isOfIdentity) return rejected(failure.reason);
     const draft = cluster !== undefined && isBlank(mapped.cluster) ? { ...mapped, cluster } : mapped;
     if (options?.gone) return deletion(identityOf(draft));
-    return counts(draft) || isMisshapen(draft) ? check(draft) : { kind: 'excluded', id: identityOf(draft) };
+
+    const isCounted = counts(draft);
+    const canJudge = survey?.seeRecord(draft, isCounted) ?? true;
+    if (failure && (isCounted || failure.isFiltered)) return rejected(failure.reason, identityOf(draft));
+    if (isCounted || isMisshapen(draft)) return check(withoutSecrets(draft, survey?.remark));
+    // Without its id, a record that the filter cannot judge is not taken for one that stopped counting.
+    return { kind: 'excluded', id: canJudge ? identityOf(draft) : undefined };
   };
 }
 

@@ -1,7 +1,26 @@
 import { isRecord } from '../util/hash.ts';
 
+/**
+ * Whether the input has a place for a fact such as `rack`, `attributes.site` or `record.tags`, empty or not.
+ * False means that it cannot tell the fact. Undefined means that only a value would show it.
+ */
+export type Tells = (fact: string) => boolean | undefined;
+
+/** Something in a record that its machine does not get: a sentence, and the field that it is about. */
+export type Remark = [text: string, field: string];
+
+/** What a reader knows of a record, apart from the machine in it. */
+export interface Origin {
+  /** What a Source calls `record`. By default, the draft itself. */
+  record?: () => unknown;
+  tells?: Tells;
+  remarks?: Remark[];
+}
+
+export const ORIGIN = Symbol('origin');
+
 /** A record in the shape of a machine, before its Source has mapped it and before any check. */
-export type Draft = Record<string, unknown>;
+export type Draft = Record<string, unknown> & { [ORIGIN]?: Origin };
 
 /** A scalar as text. Empty text is a fact that the record lacks. */
 export function textOf(value: unknown): string | undefined {

@@ -1,5 +1,6 @@
 import type { MachineEvent } from '../model/api/event.ts';
 import { machineKey, type Machine } from '../model/api/machine.ts';
+import type { Format } from '../model/api/source.ts';
 
 export interface Rejection {
   /** Set when the record's identity could be read, so that it is not taken for deleted. */
@@ -19,6 +20,21 @@ export interface Listing {
   rejected: Rejection[];
   /** By id. */
   stated?: Map<string, Stated>;
+  /** What a file was read as. */
+  format?: Format;
+  warnings?: string[];
+  /** Set when the input is not whole, so that a machine's absence proves nothing. A warning says why. */
+  isPartial?: boolean;
+  scope?: Scope;
+  /** Whether the input cannot tell this fact of one of its machines, which is not to say that it has none. */
+  isUntold?: (machine: Machine, fact: string) => boolean;
+}
+
+/** The part of a source that a listing speaks for, such as its devices. */
+export interface Scope {
+  includes: (id: string, stored: Machine | undefined) => boolean;
+  /** Says what is not pruned, and why. */
+  limit: string;
 }
 
 export const emptyListing = (): Listing => ({ machines: [], deleted: [], rejected: [] });
@@ -27,8 +43,20 @@ export const emptyListing = (): Listing => ({ machines: [], deleted: [], rejecte
 export const keyIn = ({ stated }: Listing, source: string, id: string): string =>
   machineKey(stated?.get(id)?.source ?? source, id);
 
-/** Whether a complete listing proves that the machine with this id is gone. */
-export function absenceFrom({ machines, rejected }: Listing): (id: string) => boolean {
+/** Whether the listing proves that the machine with this id is gone. */
+export function absenceFrom(
+  { machines, rejected, isPartial, scope }: Listing,
+  stored?: ReadonlyMap<string, Machine>,
+): (id: string) => boolean {
   const present = new Set([...machines, ...rejected].map(({ id }) => id));
-  return (id) => !present.has(undefined) && !present.has(id);
+  if (isPartial || present.has(undefined)) return () => false;
+  return (id) => !present.has(id) && (scope?.includes(id, stored?.get(id)) ?? true);
+}
+
+/** Why `--prune` does less than it was asked to. */
+export function pruningLimit({ rejected, isPartial, scope }: Listing): string | undefined {
+  if (isPartial) return 'nothing is pruned, because the listing is not whole';
+  if (rejected.some(({ id }) => id === undefined))
+    return 'nothing is pruned, because a bad record could be any machine';
+  return scope?.limit;
 }

@@ -53,7 +53,13 @@ async function route(
       isBase64Encoded: true,
     })) as Answer;
   }
-  if (path.endsWith('/functions/sweep/invocations')) return json(200, await invoke('sweep', input()));
+  if (path.endsWith('/functions/sweep/invocations')) {
+    const result = invoke('sweep', input());
+    if (headers['x-amz-invocation-type'] !== 'Event') return json(200, await result);
+    // As on Lambda, a failure shows only in the function's own log.
+    result.catch(() => undefined);
+    return { statusCode: 202, body: '' };
+  }
   if (headers['x-amz-target'] === 'secretsmanager.GetSecretValue') {
     const { SecretId } = z.object({ SecretId: z.string() }).parse(input());
     const message = `no secret ${SecretId}; give it to \`nodesync dev\` with --secret`;

@@ -88,6 +88,7 @@ export interface FleetView {
     machines: number | null;
     error: string | null;
     rejected: string[];
+    warnings: string[];
   }[];
   clusters: ClusterView[];
 }
@@ -116,7 +117,7 @@ export async function fleetStatus(deployment: Deployment, only: string | undefin
     config.sources.filter(({ spec }) => isPulled(spec)),
     async ({ name, spec }) => {
       const state = await deployment.sources.state(name);
-      const { readAt, machines = null, error = null, rejected } = state;
+      const { readAt, machines = null, error = null, rejected, warnings = [] } = state;
       return {
         name,
         lastRead: timeOrNull(readAt),
@@ -124,6 +125,7 @@ export async function fleetStatus(deployment: Deployment, only: string | undefin
         machines,
         error,
         rejected,
+        warnings,
       };
     },
   );

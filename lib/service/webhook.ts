@@ -3,6 +3,7 @@ import { readSecret } from '../aws/secrets.ts';
 import type { Telemetry } from '../aws/telemetry.ts';
 import { hasValidSignature, readWebhook, type WebhookResult } from '../inventory/sources/netbox/webhook.ts';
 import { sourceNameSchema } from '../model/api/machine.ts';
+import type { PullRequest } from '../model/stored/items.ts';
 import { MINUTE } from '../util/duration.ts';
 
 export interface WebhookCall {
@@ -44,6 +45,10 @@ export class WebhookReceiver {
     if (result.kind === 'events') {
       await queues.sendEvents([{ body: JSON.stringify(result.events) }]);
       return { status: 202, message: 'queued' };
+    }
+    if (result.kind === 'pull') {
+      await queues.sendEvents([{ body: JSON.stringify({ type: 'nodesync.pull', v: 1, source } satisfies PullRequest) }]);
+      return { status: 202, message: 'the source will be read again' };
     }
     await queues.setAside([
       { body: body.toString(), source, reason: `webhook for ${source}: ${result.reason}` },

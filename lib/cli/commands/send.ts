@@ -2,13 +2,14 @@ import { Command } from 'commander';
 import { uniq } from 'es-toolkit';
 import pMap from 'p-map';
 import type { Deployment } from '../../aws/deployment.ts';
-import { absenceFrom } from '../../inventory/listing.ts';
+import { pruningLimit } from '../../inventory/listing.ts';
 import { resolveEvent } from '../../inventory/order.ts';
+import { absentIds, keepUntold } from '../../inventory/stored.ts';
 import { aliasResolver } from '../../model/api/config.ts';
 import { machineIdOf, type MachineEvent } from '../../model/api/event.ts';
 import { UNASSIGNED, type Machine } from '../../model/api/machine.ts';
 import type { MachineRecord } from '../../model/stored/items.ts';
-import { eventsFor, liveIds, sendImport } from '../../operations/send.ts';
+import { eventsFor, sendImport } from '../../operations/send.ts';
 import { countBy, groupBy } from '../../util/lists.ts';
 import { InputError } from '../../util/problem.ts';
 import { didYouMean, plural, quote, someOf } from '../../util/text.ts';
@@ -61,15 +62,17 @@ async function warnOfUnknownClusters({ clusters, rules }: Deployment, machines: 
 async function send(options: option.Options & { force?: boolean }): Promise<void> {
   const { source, force, prune } = options;
   const deployment = await findDeployment(options);
-  const listing = await readListing(
+  const read = await readListing(
     options,
     await (options.config ? readConfig(options.config) : deployment.rules.current()),
   );
   const records = await deployment.inventory.records(source);
+  const { listing, warning } = force ? { listing: read } : keepUntold(read, records, options.cluster ? ['cluster'] : []);
+  if (warning) note(`warning: ${warning}; --force sends the records as they are`);
 
-  if (prune && listing.rejected.some(({ id }) => id === undefined))
-    note('warning: nothing is pruned, because a bad record could be any machine');
-  const deleted = uniq([...listing.deleted, ...(prune ? liveIds(records).filter(absenceFrom(listing)) : [])]);
+  const limit = prune && pruningLimit(listing);
+  if (limit) note(`warning: ${limit}`);
+  const deleted = uniq([...listing.deleted, ...(prune ? absentIds(listing, records) : [])]);
   const events = eventsFor({ ...listing, deleted }, { source, force });
 
   const imports = await pMap(
@@ -116,10 +119,12 @@ export const command = new Command('send')
     'Sends the machines of an inventory file to a deployment, as events. Those without a version or time of their own are ordered by the time of sending.',
   )
   .addOption(option.inventory().makeOptionMandatory())
+  .addOption(option.format())
+  .addOption(option.sheet())
   .addOption(option.source())
   .addOption(option.defaultCluster())
   .addOption(option.prune())
-  .option('--force', "start each machine's order anew, whatever is stored")
+  .option('--force', "start each machine's order anew, and keep nothing of what is stored")
   .option('-c, --config <dir>', 'read the file with these Source documents, not the pushed ones')
   .addOption(option.stack())
   .addOption(option.output())

@@ -66,9 +66,10 @@ function fleetLines({
         `An import from ${source}, opened ${ago(openedAt)}, has ${received} of ${plural(parts, 'message')}. Its disruptive changes wait for the rest until ${awaitedUntil}, or until \`nodesync send\` brings its machines again.`,
     ),
     ...clusterSourceErrors.map((error) => `Cluster source ${error}`),
-    ...sources.flatMap(({ name, lastRead, stale, machines, error, rejected }) => [
+    ...sources.flatMap(({ name, lastRead, stale, machines, error, rejected, warnings }) => [
       `Source ${name}: read ${ago(lastRead)}${machines === null ? '' : `, ${plural(machines, 'machine')}`}${stale ? ', stale' : ''}${error ? `; the last try failed: ${error}` : ''}`,
       ...rejected.slice(0, SHOWN_IN_OVERVIEW).map((message) => `  bad record: ${message}`),
+      ...warnings.slice(0, SHOWN_IN_OVERVIEW).map((message) => `  warning: ${message}`),
     ]),
   ].map(printable);
 }

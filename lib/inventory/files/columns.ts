@@ -2,11 +2,12 @@
 import { machineFields, withoutPrefixLength } from '../../model/api/machine.ts';
 import { isRecord } from '../../util/hash.ts';
 import { orUndefined } from '../../util/problem.ts';
-import { columnKey, setOwnField, splitList, type Draft } from '../draft.ts';
+import { ORIGIN, columnKey, setOwnField, splitList, type Draft, type Origin } from '../draft.ts';
+import { readTaints } from '../spellings.ts';
 
 const bare = (title: string): string => title.toLowerCase().replace(/[\s_-]/g, '');
 
-const FIELDS = new Map(Object.keys(machineFields.shape).map((field) => [bare(field), field]));
+const FIELDS = new Map(Object.keys(machineFields.omit({ taints: true }).shape).map((field) => [bare(field), field]));
 
 /** These stand in for a field that has no column of its own, and remain attributes too. */
 const STAND_INS = new Map([
@@ -16,6 +17,7 @@ const STAND_INS = new Map([
   ['address', 'addresses'],
   ['ip', 'addresses'],
   ['ipaddress', 'addresses'],
+  ['taints', 'taints'],
 ]);
 
 export const fieldOfTitle = (title: string): string | undefined =>
@@ -29,7 +31,7 @@ export function pathOfTitle(title: string): string {
   return FIELDS.get(bare(title)) ?? `attributes.${columnKey(title)}`;
 }
 
-type Fill = (draft: Draft, cell: string) => void;
+type Fill = (draft: Draft, cell: string, origin: Origin) => void;
 
 function setIn(draft: Draft, map: string, key: string, value: string): void {
   const entries = (draft[map] ??= {});
@@ -59,6 +61,14 @@ function fillerOf(path: string): Fill {
     case 'addresses':
       return (draft, cell) =>
         (draft.addresses = splitList(cell.replace(/\s+/g, ',')).map(withoutPrefixLength));
+    case 'taints':
+      return (draft, cell, origin) => {
+        draft.taints = readTaints(cell);
+        if (draft.taints) return;
+        const { tells } = origin;
+        origin.tells = (fact) => fact !== 'taints' && tells?.(fact);
+        origin.remarks = [['not read as taints, which are written key=value:NoSchedule', cell]];
+      };
     case 'attributes':
     case 'labels':
       return (draft, cell) => {
@@ -77,12 +87,21 @@ export function columnReader(titles: string[]): (cells: string[]) => Draft {
     if (index >= 0 && !columns.some((column) => column.path === path)) columns.push({ index, path });
   }
   const fillers = columns.map(({ index, path }) => ({ index, fill: fillerOf(path) }));
+  const facts = new Set([...columns.map(({ path }) => path), ...titles.map((title) => `record.${columnKey(title)}`)]);
+  const tells = (fact: string): true | undefined => facts.has(fact) || facts.has(columnKey(fact)) || undefined;
   return (cells) => {
-    const draft: Draft = {};
+    const origin: Origin = { tells, record: () => recordOfRow(titles, cells) };
+    const draft: Draft = { [ORIGIN]: origin };
     for (const { index, fill } of fillers) {
       const cell = cells[index];
-      if (cell) fill(draft, cell);
+      if (cell) fill(draft, cell, origin);
     }
     return draft;
   };
 }
+
+/** A row as a Source's `record`: each cell under its title, as typed and as an attribute would spell it. */
+export const recordOfRow = (titles: string[], cells: string[]): Record<string, string | null> =>
+  Object.fromEntries(
+    titles.flatMap((title, index) => [title, columnKey(title)].map((key) => [key, cells[index] || null] as const)),
+  );

@@ -7,6 +7,8 @@ import { LineError } from './parsed.ts';
 export interface Row {
   line: number;
   cells: string[];
+  /** Why a row of a workbook cannot be read. */
+  fault?: string;
 }
 
 export interface Table {
@@ -18,7 +20,7 @@ export interface Table {
 export type HeaderScore = (cells: string[]) => number;
 
 const SEPARATORS = [',', ';', '\t', '|'];
-const HEADER_WITHIN_LINES = 50;
+export const HEADER_WITHIN_LINES = 50;
 const MAX_HEADER_LENGTH = 100 * MAX_COLUMNS;
 
 const QUOTED_CELL = /(?<=(?:^|[,;\t|]) ?)"[^"]*(?:""[^"]*)*"(?= ?(?:$|[,;\t|]))/gm;
@@ -108,6 +110,11 @@ export function parseTable(text: string, score: HeaderScore): Table | undefined 
   enforceByCharacter(2 * MAX_RECORDS, body, '\n', 'row');
   enforceByCharacter(MAX_VALUES, body, found.separator, 'value');
   const all = (body.includes('"') ? parseRows : splitRows)(body, found.separator, found.index + 1);
+  return tableOf(all);
+}
+
+/** The table whose header is the first of these rows. */
+export function tableOf(all: Row[]): Table | undefined {
   for (const row of all) row.cells = row.cells.map((cell) => cell.trim());
   const [header, ...rest] = all;
   if (!header) return undefined;

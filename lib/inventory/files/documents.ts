@@ -1,102 +1,206 @@
 // Tells the formats that are written in JSON or YAML apart, and finds their records.
-import type { SourceSpec } from '../../model/api/source.ts';
+import { machineFields } from '../../model/api/machine.ts';
+import { stepsOf } from '../../model/api/record-path.ts';
 import { isRecord } from '../../util/hash.ts';
 import { enforce } from '../../util/limits.ts';
-import { messageOf } from '../../util/problem.ts';
-import { plural, printable } from '../../util/text.ts';
-import { rejected, type Admit } from '../admit.ts';
-import { textOf, type Draft } from '../draft.ts';
+import { addTo } from '../../util/lists.ts';
+import { InputError, messageOf } from '../../util/problem.ts';
+import { printable, quote, someOf } from '../../util/text.ts';
+import { rejected } from '../admit.ts';
+import { ownField, textOf, type Draft } from '../draft.ts';
 import { unwrap } from '../envelopes.ts';
+import { mentions } from '../mapping/fields.ts';
+import { valueAt } from '../mapping/paths.ts';
 import { askSources } from '../sources/index.ts';
-import { kindOfObject } from '../sources/netbox/objects.ts';
+import { netbox } from '../sources/netbox/index.ts';
+import type { SourceKind } from '../sources/types.ts';
+import { foreignDraft } from './foreign.ts';
 import { MAX_RECORDS } from './limits.ts';
-import { LineError, type Entry, type FileResult, type Parsed } from './parsed.ts';
+import { shortfalls, type Page } from './pages.ts';
+import { LineError, type Contents, type Entry, type FileResult, type Identity, type Parsed, type Reading } from './parsed.ts';
 import { admitEvent, isEvent } from './saved-events.ts';
+import { suggestForDocuments } from './suggest.ts';
 
-interface Page extends Record<string, unknown> {
-  results: unknown[];
-}
-
-const isPage = (value: unknown): value is Page => isRecord(value) && Array.isArray(value.results);
-
-const isMachineList = (value: unknown): value is { machines: unknown[] } =>
-  isRecord(value) && Array.isArray(value.machines) && !('name' in value);
+type Syntax = 'json' | 'yaml';
 
 const isEnvelope = (value: unknown): boolean =>
   isRecord(value) && (value.Type === 'Notification' || 'detail-type' in value || 'specversion' in value);
 
 const fault = (line: number, reason: string): Entry => ({ line, judge: () => rejected(reason) });
 
-/** Reports a NetBox list whose pages are not all there, so that a part is not taken for the whole inventory. */
-function missingPages(pages: Page[], lines: Parsed['lines']): Entry[] {
-  const byKind = new Map<unknown, { first: Page; count: number; ids: Set<unknown> }>();
-  for (const page of pages) {
-    const objects = page.results.filter(isRecord);
-    const kind = objects[0] && kindOfObject(objects[0]);
-    const seen = byKind.get(kind) ?? { first: page, count: 0, ids: new Set() };
-    seen.count = Math.max(seen.count, Number(textOf(page.count) ?? 0));
-    for (const object of objects) seen.ids.add(object.id ?? object);
-    byKind.set(kind, seen);
-  }
-  return [...byKind.values()]
-    .filter(({ count, ids }) => ids.size < count)
-    .map(({ first, count, ids }) =>
-      fault(lines.get(first) ?? 1, `holds ${ids.size} of ${plural(count, 'record')}; add the other pages`),
-    );
+export function documentContents(parsed: Parsed, syntax: Syntax, reading: Reading): Contents {
+  // An export that failed often leaves an empty file, which must not read as an empty fleet.
+  if (parsed.documents.length + parsed.broken.length === 0) throw new InputError('is empty; write [] for no machines');
+  return new DocumentReader(parsed, syntax, reading).read();
 }
 
-export function documentEntries(
-  { documents, lines, broken }: Parsed,
-  source: SourceSpec,
-  admit: Admit,
-): Entry[] {
-  const entries = broken.map(({ line, message }) => fault(line, message));
-  const pages: Page[] = [];
+class DocumentReader {
+  readonly #parsed: Parsed;
+  readonly #syntax: Syntax;
+  readonly #reading: Reading;
+  readonly #entries: Entry[];
+  readonly #pages: Page[] = [];
+  /** The kind that `format` names, which then is the only one to be asked. */
+  readonly #forced: SourceKind | undefined;
+  /** What each kind took for its own. */
+  readonly #taken = new Map<SourceKind, unknown[]>();
+  /** Whether `fields` read `record`, so that a record need not be a machine. */
+  readonly #isMapped: boolean;
+  #hasEvents = false;
 
-  const admitSavedEvent = (value: Draft, place: number): FileResult | undefined =>
-    askSources((kind) => kind.fromSavedEvent?.(value, source, admit)) ??
-    (isEvent(value) ? admitEvent(value, place, admit) : undefined);
+  constructor(parsed: Parsed, syntax: Syntax, reading: Reading) {
+    const { source } = reading;
+    this.#parsed = parsed;
+    this.#syntax = syntax;
+    this.#reading = reading;
+    this.#entries = parsed.broken.map(({ line, message }) => fault(line, message));
+    this.#forced = source.format && askSources((kind) => (kind.format === source.format ? kind : undefined));
+    this.#isMapped = mentions(source, 'record');
+  }
 
-  const admitRecord = (value: unknown, place: number): FileResult => {
-    if (!isRecord(value)) return rejected(`record ${place + 1} is not a map with a machine's fields`);
-    const event = admitSavedEvent(value, place);
-    return event ?? askSources((kind) => kind.fromFileRecord?.(value, source, admit)) ?? admit(value);
-  };
+  read(): Contents {
+    const path = this.#forced ? undefined : this.#reading.source.records;
+    if (path === undefined) this.#visitDocuments();
+    else this.#visitPath(path);
+    for (const { line, message, isCertain } of shortfalls(this.#pages)) {
+      if (isCertain) this.#entries.push(fault(line, message));
+      else this.#reading.doubt(message);
+    }
+    const title = `${this.#syntax.toUpperCase()} with records at ${quote(path ?? '')}`;
+    return {
+      entries: this.#entries,
+      identify: (verdicts) => (path === undefined ? this.#identify(verdicts) : { format: this.#syntax, title }),
+    };
+  }
 
-  const visitEnvelope = (envelope: unknown, line: number): void => {
+  #lineOf(value: unknown, outerLine: number): number {
+    enforce(MAX_RECORDS, this.#entries.length, 'record');
+    return this.#parsed.lines.get(value) ?? outerLine;
+  }
+
+  #visitPath(path: string): void {
+    const { admit, doubt, sourceName } = this.#reading;
+    const { documents } = this.#parsed;
+    const found = documents.map(({ value }) => valueAt(value, stepsOf(path) ?? []) ?? undefined);
+    if (found.every((records) => records === undefined)) {
+      const suggestion = suggestForDocuments(documents.map(({ value }) => value), sourceName);
+      throw new InputError(`has nothing at ${quote(path)}, where the Source's records should be${suggestion ? `. ${suggestion}` : ''}`);
+    }
+    documents.forEach(({ value: document, line }, index) => {
+      if (found[index] === undefined)
+        return doubt(`the document on line ${line} has nothing at ${quote(path)}, so nothing is pruned`);
+      const records = [found[index]].flat();
+      if (isRecord(document) && records[0] !== document) this.#pages.push({ document, records, line });
+      for (const record of records) {
+        const draft = (): Draft => foreignDraft(isRecord(record) ? record : { _value: record });
+        this.#entries.push({ line: this.#lineOf(record, line), judge: () => admit(draft()) });
+      }
+    });
+  }
+
+  #visitDocuments(): void {
+    for (const { value, line } of this.#parsed.documents) {
+      const advice = askSources((kind) => kind.adviceForDocument?.(value));
+      if (advice) throw new LineError(line, advice);
+      if (textOf(ownField(value, 'apiVersion'))?.startsWith('nodesync.io/'))
+        throw new InputError('is a configuration, not a list of machines; a configuration goes with -c');
+      this.#visit(value, line);
+    }
+  }
+
+  /** Asks each kind in turn, and notes which one took the value. */
+  #offer<T>(value: unknown, ask: (kind: SourceKind) => T | undefined): T | undefined {
+    return askSources((kind) => {
+      const answer = kind === (this.#forced ?? kind) ? ask(kind) : undefined;
+      if (answer !== undefined) addTo(this.#taken, kind, value);
+      return answer;
+    });
+  }
+
+  /** The records of a list, a page, or a map with `machines`. */
+  #listIn(value: unknown, line: number): unknown {
+    if (!isRecord(value)) return value;
+    const list = Array.isArray(value.results) ? value.results : 'name' in value ? undefined : value.machines;
+    if (!Array.isArray(list)) return undefined;
+    this.#pages.push({ document: value, records: list, line });
+    const unread = Object.keys(value).filter((key) => value[key] !== list && typeof value[key] === 'object' && value[key]);
+    if (unread.length > 0) this.#reading.warn(`only the list of records is read, and not ${someOf(unread.map(quote))}`);
+    return list;
+  }
+
+  #visit(value: unknown, outerLine: number): void {
+    const { source, admit } = this.#reading;
+    const line = this.#lineOf(value, outerLine);
+    const list = this.#listIn(value, line);
+    if (Array.isArray(list)) return list.forEach((item) => this.#visit(item, line));
+
+    const records = this.#offer(value, (kind) => kind.fromFileDocument?.(value, source));
+    const place = this.#entries.length;
+    if (records) {
+      if (isRecord(value)) this.#pages.push({ document: value, records: records.map(({ origin }) => origin), line });
+      for (const { origin, draft, gone = false } of records)
+        this.#entries.push({ line: this.#lineOf(origin, line), judge: () => admit(draft(), { gone }) });
+    } else if (isEnvelope(value)) this.#visitEnvelope(value, line);
+    else this.#entries.push({ line, judge: () => this.#admitRecord(value, place) });
+  }
+
+  #visitEnvelope(envelope: unknown, line: number): void {
     try {
       for (const { value } of unwrap(JSON.stringify(envelope))) {
-        const event = isRecord(value) ? admitSavedEvent(value, entries.length) : undefined;
-        entries.push({ line, judge: () => event ?? rejected('the envelope holds no machine event') });
+        const event = isRecord(value) ? this.#admitSavedEvent(value, this.#entries.length) : undefined;
+        this.#entries.push({ line, judge: () => event ?? rejected('the envelope holds no machine event') });
       }
     } catch (thrown) {
-      entries.push(fault(line, printable(messageOf(thrown))));
+      this.#entries.push(fault(line, printable(messageOf(thrown))));
     }
-  };
-
-  const visitRecords = (value: unknown, line: number): void => {
-    const drafts = askSources((kind) => kind.fromFileDocument?.(value));
-    const place = entries.length;
-    if (drafts) {
-      for (const { origin, draft } of drafts)
-        entries.push({ line: lines.get(origin) ?? line, judge: () => admit(draft()) });
-    } else if (isEnvelope(value)) visitEnvelope(value, line);
-    else entries.push({ line, judge: () => admitRecord(value, place) });
-  };
-
-  const visit = (value: unknown, outerLine: number): void => {
-    enforce(MAX_RECORDS, entries.length, 'record');
-    const line = lines.get(value) ?? outerLine;
-    if (isPage(value)) pages.push(value);
-    const list = isPage(value) ? value.results : isMachineList(value) ? value.machines : value;
-    if (Array.isArray(list)) for (const item of list) visit(item, line);
-    else visitRecords(value, line);
-  };
-
-  for (const { value, line } of documents) {
-    const advice = askSources((kind) => kind.adviceForDocument?.(value));
-    if (advice) throw new LineError(line, advice);
-    visit(value, line);
   }
-  return entries.concat(missingPages(pages, lines));
+
+  #admitSavedEvent(value: Draft, place: number): FileResult | undefined {
+    const { source, admit } = this.#reading;
+    const event =
+      askSources((kind) => kind.fromSavedEvent?.(value, source, admit)) ??
+      (isEvent(value) ? admitEvent(value, place, admit) : undefined);
+    this.#hasEvents ||= event !== undefined;
+    return event;
+  }
+
+  #admitRecord(value: unknown, place: number): FileResult {
+    const { source, admit } = this.#reading;
+    if (!isRecord(value)) return rejected(`record ${place + 1} is not a map with a machine's fields`);
+    const verdict =
+      this.#admitSavedEvent(value, place) ?? this.#offer(value, (kind) => kind.fromFileRecord?.(value, source, admit));
+    if (verdict) return verdict;
+    if (this.#forced) return rejected(`is not in the format ${source.format ?? ''}`);
+    return admit(this.#isMapped ? foreignDraft(value) : value);
+  }
+
+  #identify(verdicts: FileResult[]): Identity {
+    const { source } = this.#reading;
+    // A page with no records is still a page of devices or of virtual machines, and not of both.
+    if (verdicts.length === 0 && this.#pages.some(({ document }) => 'results' in document)) this.#taken.set(netbox, []);
+    const [identity, ...others] = [...this.#taken].flatMap(([kind, taken]) => kind.identify?.(taken, source) ?? []);
+    if (others.length > 0) this.#reading.doubt('mixes several formats, so nothing is pruned');
+    if (identity) return identity;
+
+    const syntax = this.#syntax.toUpperCase();
+    if (this.#hasEvents) return { format: this.#syntax, title: `saved events in ${syntax}` };
+    if (verdicts.length > 0 && verdicts.every(({ kind }) => kind === 'rejected') && !this.#forced) this.#suggest();
+    return { format: this.#syntax, title: `machines in ${syntax}` };
+  }
+
+  /** A list, or a map with a name, may be ours with a typo in it. Its records' own faults are then reported too. */
+  #suggest(): void {
+    const documents = this.#parsed.documents.map(({ value }) => value);
+    const suggestion = this.#isMapped && documents.every(Array.isArray) ? undefined : suggestForDocuments(documents, this.#reading.sourceName);
+    if (!suggestion) return;
+    const couldBeOurs = (value: unknown): boolean =>
+      !isRecord(value) || 'name' in value || Array.isArray(value.machines);
+    if (!documents.some(couldBeOurs)) throw new InputError(`is not in a format that nodesync knows. ${suggestion}`);
+    if (this.#hasForeignKeys()) this.#reading.warn(`no record is a machine as it stands. ${suggestion}`);
+  }
+
+  #hasForeignKeys(): boolean {
+    const [first] = this.#parsed.documents.flatMap(({ value }) => [ownField(value, 'machines') ?? value].flat().slice(0, 1));
+    return isRecord(first) && Object.keys(first).some((key) => !Object.hasOwn(machineFields.shape, key));
+  }
 }

@@ -1,6 +1,7 @@
 import type { Order } from '../../model/stored/items.ts';
-import type { RecordResult } from '../admit.ts';
-import type { Stated } from '../listing.ts';
+import type { Format, SourceSpec } from '../../model/api/source.ts';
+import type { Admit, RecordResult } from '../admit.ts';
+import type { Scope, Stated } from '../listing.ts';
 
 /** A fault that makes a whole file unreadable. */
 export class LineError extends Error {
@@ -36,4 +37,29 @@ export type FileResult = RecordResult & { sequence?: Sequence };
 export interface Entry {
   line: number;
   judge: () => FileResult;
+}
+
+/** What the reader of one file works with. */
+export interface Reading {
+  source: SourceSpec;
+  /** For the Source that a refusal suggests. */
+  sourceName: string;
+  admit: Admit;
+  warn: (message: string) => void;
+  /** Warns that the file may not be the whole listing, so that nothing is pruned. */
+  doubt: (message: string) => void;
+}
+
+/** What a file turned out to be. */
+export interface Identity {
+  format: Format;
+  /** Such as `a NetBox export of devices`. */
+  title: string;
+  scope?: Scope;
+}
+
+export interface Contents {
+  entries: Entry[];
+  /** To be called once the entries are judged. Throws if they show that the file is not an inventory. */
+  identify: (verdicts: FileResult[]) => Identity;
 }

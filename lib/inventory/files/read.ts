@@ -1,26 +1,38 @@
-import type { SourceSpec } from '../../model/api/source.ts';
+import { DEFAULT_SOURCE } from '../../model/api/machine.ts';
+import type { Format, SourceSpec } from '../../model/api/source.ts';
 import { enforce, enforceByCharacter } from '../../util/limits.ts';
 import { InputError } from '../../util/problem.ts';
 import { printable } from '../../util/text.ts';
 import { addResult, admitter } from '../admit.ts';
+import type { Tells } from '../draft.ts';
 import { emptyListing, type Listing } from '../listing.ts';
+import { Survey } from '../mapping/survey.ts';
 import { askSources } from '../sources/index.ts';
+import { parseTable } from './csv.ts';
 import { decodeText } from './decode.ts';
-import { documentEntries } from './documents.ts';
+import { documentContents } from './documents.ts';
 import { parseJson } from './json.ts';
 import { MAX_INVENTORY_BYTES, MAX_LINES, MAX_RECORDS, TOO_LARGE } from './limits.ts';
-import { LineError, type Entry, type Parsed } from './parsed.ts';
+import { LineError, type Contents, type Reading } from './parsed.ts';
 import { settle } from './settle.ts';
-import { tableEntries } from './table.ts';
+import { foreignHeaderScore, suggestForTable } from './suggest.ts';
+import { headerScore, tableContents } from './table.ts';
 import { parseYaml } from './yaml.ts';
 
 export { MAX_INVENTORY_BYTES };
 
 export interface ReadOptions {
-  /** How messages refer to the file. Its format is told from the content. */
+  /** How messages refer to the file. Its format is told from the content, unless the Source names one. */
   name: string;
   source: SourceSpec;
+  sourceName?: string;
   onProgress?: (done: number, total: number) => void;
+}
+
+export interface FileListing extends Listing {
+  format: Format;
+  /** What the file was taken for, such as `a NetBox export of devices`. */
+  title: string;
 }
 
 const PROGRESS_STEP = 5000;
@@ -41,66 +53,111 @@ function withoutFence(text: string): string {
   return trimmed.endsWith('\n```') ? trimmed.slice(trimmed.indexOf('\n'), -3) : text;
 }
 
-function entriesOfText(text: string, source: SourceSpec): Entry[] {
-  const admit = admitter(source);
-  const fromDocuments = (parsed: Parsed): Entry[] => {
-    // An export that failed often leaves an empty file, which must not read as an empty fleet.
-    if (parsed.documents.length + parsed.broken.length === 0)
-      throw new InputError('is empty; write [] for no machines');
-    return documentEntries(parsed, source, admit);
-  };
-
-  const start = opening(text);
-  // Only YAML has comments that start with "#".
-  if (JSON_START.test(start) && !/^\s*#/.test(text)) return fromDocuments(parseJson(text));
-  if (start === '' || YAML_START.test(start)) return fromDocuments(parseYaml(text));
-  // A table's title may look like a YAML key, so the table is tried first.
-  const rows = tableEntries(text, source, admit);
-  if (rows) return rows;
-  const advice = askSources((kind) => kind.adviceForText?.(text));
-  if (advice) throw new InputError(advice);
-  if (YAML_KEY.test(start)) return fromDocuments(parseYaml(text));
-  if (start.startsWith('[')) return fromDocuments(parseJson(text));
-  throw new InputError('is not an inventory: expected JSON, YAML, or a table with a "name" column');
+function notAnInventory(text: string, { sourceName }: Reading): InputError {
+  const header = parseTable(text, foreignHeaderScore)?.header.cells;
+  const suggestion = header ? `. ${suggestForTable(header, sourceName)}` : '';
+  return new InputError(`is not an inventory: expected JSON, YAML, or a table with a "name" column${suggestion}`);
 }
 
-function entriesOfFile(bytes: Uint8Array, source: SourceSpec): Entry[] {
-  if (bytes.length > MAX_INVENTORY_BYTES) throw new InputError(TOO_LARGE);
-  const mark = Buffer.from(bytes.subarray(0, 4)).toString('hex');
-  if (mark === '504b0304' || mark === 'd0cf11e0')
-    throw new InputError('is a workbook or an archive; save it as CSV');
-  if (mark.startsWith('1f8b')) throw new InputError('is compressed; unpack it with gunzip');
+function contentsOfText(text: string, reading: Reading): Contents {
+  const { format, records } = reading.source;
+  const json = (): Contents => documentContents(parseJson(text), 'json', reading);
+  const yaml = (): Contents => documentContents(parseYaml(text), 'yaml', reading);
+  if (format === 'json') return json();
+  if (format === 'yaml') return yaml();
+
+  const start = opening(text);
+  if (format !== 'csv' || start === '') {
+    // Only YAML has comments that start with "#".
+    if (JSON_START.test(start) && !/^\s*#/.test(text)) return json();
+    if (start === '' || YAML_START.test(start) || (records && YAML_KEY.test(start))) return yaml();
+  }
+  // A table's title may look like a YAML key, so the table is tried first.
+  const table = parseTable(text, headerScore(reading.source));
+  if (table) return tableContents(table, { format: 'csv', title: 'a plain table' }, reading);
+  if (format === 'csv') throw notAnInventory(text, reading);
+  const advice = askSources((kind) => kind.adviceForText?.(text));
+  if (advice) throw new InputError(advice);
+  if (YAML_KEY.test(start)) return yaml();
+  if (start.startsWith('[')) return json();
+  throw notAnInventory(text, reading);
+}
+
+const startsWith = (bytes: Uint8Array, ...mark: number[]): boolean =>
+  mark.every((byte, index) => bytes[index] === byte);
+
+function contentsOfBytes(bytes: Uint8Array, reading: Reading): Contents {
+  const { format, sheet } = reading.source;
+  if (startsWith(bytes, 0xd0, 0xcf, 0x11, 0xe0))
+    throw new InputError('is an old or encrypted workbook; save it as .xlsx without a password, or as CSV');
+  if (startsWith(bytes, 0x1f, 0x8b)) throw new InputError('is compressed; unpack it with gunzip');
+  if (format === 'xlsx') throw new InputError('is not an Excel workbook');
+  if (sheet !== undefined) reading.warn('is not a workbook, so the choice of a sheet has no effect');
+
   const decoded = decodeText(bytes);
   const text = withoutFence(decoded.includes('\r') ? decoded.replace(/\r+\n?/g, '\n') : decoded);
   enforceByCharacter(MAX_LINES, text, '\n', 'line');
-  const entries = entriesOfText(text, source);
-  enforce(MAX_RECORDS, entries.length, 'record');
-  return entries;
+  const damage = text.indexOf('\ufffd');
+  if (damage >= 0) reading.warn(`line ${text.slice(0, damage).split('\n').length} has a damaged character`);
+  return contentsOfText(text, reading);
 }
 
-/** Reads an inventory in any supported format. Throws InputError when the file as a whole is unreadable. */
-export function readInventory(bytes: Uint8Array, { name, source, onProgress }: ReadOptions): Listing {
-  const file = printable(name);
-  let entries: Entry[];
-  try {
-    entries = entriesOfFile(bytes, source);
-  } catch (thrown) {
-    if (thrown instanceof LineError) throw new InputError(`${file}:${thrown.line}: ${thrown.message}`);
-    throw thrown instanceof InputError ? new InputError(`${file}: ${thrown.message}`) : thrown;
-  }
+function listingOf(open: (reading: Reading) => Contents, options: ReadOptions): FileListing {
+  const { source, sourceName = DEFAULT_SOURCE, onProgress } = options;
+  const [file, listing, survey] = [printable(options.name), emptyListing(), new Survey(source)];
+  const warnings = new Set<string>();
+  const warn = (message: string): void => void warnings.add(`${file}: ${message}`);
+  const doubt = (message: string): void => {
+    listing.isPartial = true;
+    warn(message);
+  };
+  const { entries, identify } = open({ source, sourceName, admit: admitter(source, survey), warn, doubt });
+  enforce(MAX_RECORDS, entries.length, 'record');
 
   const records = entries.map(({ line, judge }, index) => {
     if (index % PROGRESS_STEP === 0) onProgress?.(index, entries.length);
     return { line, verdict: judge() };
   });
+  const identity = identify(records.map(({ verdict }) => verdict));
   settle(records);
   onProgress?.(entries.length, entries.length);
 
-  const listing = emptyListing();
+  const forms = new Map<string, Tells>();
   for (const { line, verdict } of records) {
     addResult(listing, verdict, () => `${file}:${line}`);
+    if (verdict.kind === 'machine' && verdict.tells) forms.set(verdict.id, verdict.tells);
     const stated = 'sequence' in verdict && verdict.sequence?.stated;
     if (stated && verdict.id !== undefined) (listing.stated ??= new Map()).set(verdict.id, stated);
   }
-  return listing;
+  listing.warnings = [...warnings];
+  survey.conclude(listing, file, forms);
+  return { ...listing, ...identity };
+}
+
+function withFileName(thrown: unknown, name: string): unknown {
+  const file = printable(name);
+  if (thrown instanceof LineError) return new InputError(`${file}:${thrown.line}: ${thrown.message}`);
+  return thrown instanceof InputError ? new InputError(`${file}: ${thrown.message}`) : thrown;
+}
+
+/** Reads an inventory in any text format. Throws InputError when the file as a whole is unreadable. */
+export function readInventory(bytes: Uint8Array, options: ReadOptions): FileListing {
+  try {
+    if (bytes.length > MAX_INVENTORY_BYTES) throw new InputError(TOO_LARGE);
+    return listingOf((reading) => contentsOfBytes(bytes, reading), options);
+  } catch (thrown) {
+    throw withFileName(thrown, options.name);
+  }
+}
+
+/** As `readInventory`, and also reads workbooks, whose library is loaded only for them. */
+export async function readFile(bytes: Uint8Array, options: ReadOptions): Promise<FileListing> {
+  const isZip = startsWith(bytes, 0x50, 0x4b, 3, 4);
+  if (!isZip || bytes.length > MAX_INVENTORY_BYTES) return readInventory(bytes, options);
+  const { openWorkbook } = await import('./workbook.ts');
+  try {
+    return listingOf(await openWorkbook(bytes), options);
+  } catch (thrown) {
+    throw withFileName(thrown, options.name);
+  }
 }

@@ -1,18 +1,22 @@
-// The records of a CSV or TSV file.
+// The records of a table, from a CSV or TSV file or a sheet.
 import type { SourceSpec } from '../../model/api/source.ts';
+import { InputError } from '../../util/problem.ts';
 import { plural, quote } from '../../util/text.ts';
-import { rejected, type Admit } from '../admit.ts';
+import { rejected } from '../admit.ts';
 import { columnKey } from '../draft.ts';
+import { compileInput } from '../mapping/inputs.ts';
+import { isSecretName } from '../secret-fields.ts';
 import { askSources } from '../sources/index.ts';
 import { columnReader, fieldOfTitle, pathOfTitle } from './columns.ts';
-import { parseTable, type HeaderScore, type Row } from './csv.ts';
-import { LineError, type Entry } from './parsed.ts';
+import type { HeaderScore, Row, Table } from './csv.ts';
+import { LineError, type Contents, type Identity, type Reading } from './parsed.ts';
 
 /** A header has a column for the name, under that title or the one that the Source maps to it. */
-function headerScore(source: SourceSpec): HeaderScore {
-  const mapped = new Set(source.fields?.name?.map(columnKey));
+export function headerScore(source: SourceSpec): HeaderScore {
+  const mapped = new Set(source.fields?.name?.flatMap((text) => compileInput(text).facts.map(columnKey)));
+  const isMapped = (title: string): boolean => mapped.has(pathOfTitle(title)) || mapped.has(`record.${columnKey(title)}`);
   return (cells) => {
-    const fields = cells.map((cell) => (mapped.has(pathOfTitle(cell.trim())) ? 'name' : fieldOfTitle(cell)));
+    const fields = cells.map((cell) => (isMapped(cell.trim()) ? 'name' : fieldOfTitle(cell)));
     return fields.includes('name') ? fields.filter(Boolean).length : 0;
   };
 }
@@ -30,32 +34,39 @@ function refuseRepeatedColumns({ line, cells }: Row): void {
 }
 
 /** Why a row does not fit the header. Such a row is rejected without an id, which may be in the wrong column. */
-function misfit(cells: string[], width: number): string | undefined {
+function misfit(cells: string[], width: number, hasSecrets: boolean): string | undefined {
   if (cells.length < width)
     return `has ${plural(cells.length, 'cell')} where the header has ${width}; is it cut short?`;
   const stray = cells.findIndex((cell, index) => cell && index >= width);
   if (stray < 0) return undefined;
-  return `${quote(cells[stray] ?? '')} in column ${stray + 1} has no header; quote a cell that holds the separator`;
+  // The cell may be the end of a password.
+  return `${hasSecrets ? 'the text' : quote(cells[stray] ?? '')} in column ${stray + 1} has no header; quote a cell that holds the separator`;
 }
 
-/** Undefined when the text has no header. */
-export function tableEntries(text: string, source: SourceSpec, admit: Admit): Entry[] | undefined {
-  const table = parseTable(text, headerScore(source));
-  if (!table) return undefined;
+/** `plain` says what the table is if it is no other system's export. */
+export function tableContents(table: Table, plain: Identity, { source, admit, warn }: Reading): Contents {
   refuseRepeatedColumns(table.header);
-
   const titles = table.header.cells;
   const width = titles.findLastIndex(Boolean) + 1;
-  const read = askSources((kind) => kind.fromTable?.(table.header, source)) ?? columnReader(titles);
   const isComment = ({ cells: [first = '', ...rest] }: Row): boolean =>
     first.startsWith('#') && (!rest.some(Boolean) || fieldOfTitle(titles[0] ?? '') === 'name');
-  return table.rows
-    .filter((row) => !isComment(row))
-    .map(({ line, cells }) => ({
-      line,
-      judge: () => {
-        const reason = misfit(cells, width);
-        return reason === undefined ? admit(read(cells)) : rejected(reason);
-      },
-    }));
+  const rows = table.rows.filter((row) => !isComment(row));
+
+  const isPlain = source.format === 'csv' || source.format === 'xlsx';
+  const known = isPlain ? undefined : askSources((kind) => kind.fromTable?.({ ...table, rows }, source));
+  if (!known && !isPlain && source.format) throw new InputError(`is a table, and not in the format ${source.format}`);
+  const { read, ...identity } = known ?? { ...plain, read: columnReader(titles) };
+
+  titles.slice(0, width).forEach((title, index) => {
+    if (!title && rows.some(({ cells }) => cells[index])) warn(`column ${index + 1} has no title, so it is not read`);
+  });
+  const hasSecrets = titles.some(isSecretName);
+  const entries = rows.map(({ line, cells, fault }) => ({
+    line,
+    judge: () => {
+      const reason = fault ?? misfit(cells, width, hasSecrets);
+      return reason === undefined ? admit(read(cells)) : rejected(reason);
+    },
+  }));
+  return { entries, identify: () => identity };
 }

@@ -4,8 +4,13 @@ import { isRecord } from '../../util/hash.ts';
 import { didYouMean, quote } from '../../util/text.ts';
 import { expectedOneOf, textSchema } from '../../util/validation.ts';
 import { machineFields, nameSchema } from './machine.ts';
+import { recordSteps, stepsOf } from './record-path.ts';
 
 const SOURCE_TYPES = ['generic', 'netbox', 'nautobot', 'ec2', 's3'] as const;
+
+/** What a file can be read as, in place of what its content suggests. */
+export const FORMATS = ['json', 'yaml', 'csv', 'xlsx', 'netbox', 'ansible', 'ec2', 'kubectl'] as const;
+export type Format = (typeof FORMATS)[number];
 
 /** The NetBox and Nautobot objects that can be machines. */
 const OBJECT_KINDS = ['device', 'vm'] as const;
@@ -20,17 +25,27 @@ function oneOrMore(item: z.ZodType<string>, least = 0): z.ZodType<string[]> {
   );
 }
 
-/** Where a value comes from: `rack`, `attributes.site`, `labels.team`. */
-const factSchema = z
-  .string()
-  .refine((path) => PLAIN_FIELDS.includes(path) || /^(attributes|labels)\../.test(path), {
-    error: ({ input }) =>
-      `expected a machine field, attributes.NAME or labels.NAME, found ${quote(String(input))}` +
-      didYouMean(String(input), PLAIN_FIELDS),
-  });
+export const isExpression = (text: string): boolean => text.includes('${') && !/^(attributes|labels)\./.test(text);
+
+const isFact = (path: string): boolean =>
+  PLAIN_FIELDS.includes(path) || /^(attributes|labels)\../.test(path) || recordSteps(path) !== undefined;
+
+/** Where a value comes from: `rack`, `attributes.site`, `labels.team`, `record.zone.name` or `${CEL}`. */
+const factSchema = z.string().refine((text) => isFact(text) || isExpression(text), {
+  error: ({ input }) =>
+    `expected a machine field, attributes.NAME, labels.NAME, record.PATH or \${CEL}, found ${quote(String(input))}` +
+    didYouMean(String(input), PLAIN_FIELDS),
+});
 
 const facts = oneOrMore(factSchema).optional();
-const factsByKey = z.record(z.string(), oneOrMore(factSchema)).optional();
+
+/** `labels: record.labels` is short for `labels: {"*": record.labels}`, which takes a whole map. */
+const factsByKey = z
+  .preprocess(
+    (value) => (typeof value === 'string' || Array.isArray(value) ? { '*': value } : value),
+    z.record(z.string(), oneOrMore(factSchema)),
+  )
+  .optional();
 
 const fieldsSchema = z.strictObject({
   name: facts,
@@ -47,6 +62,7 @@ const fieldsSchema = z.strictObject({
   providerId: facts,
   attributes: factsByKey,
   labels: factsByKey,
+  taints: facts,
 });
 
 // An empty list would match nothing, and so delete everything.
@@ -103,12 +119,17 @@ const s3PullSchema = z.strictObject({
   region: regionSchema.optional(),
 });
 
-const noPull = z.never('needs a type that can be read: netbox, ec2 or s3').optional();
+const noPull = z.never('needs a type that can be read: netbox, nautobot, ec2 or s3').optional();
 
 const common = {
   priority: z.int().default(0),
   /** The cluster of records that name none. */
   cluster: nameSchema.optional(),
+  format: z.enum(FORMATS).optional(),
+  /** The sheet of a workbook. */
+  sheet: textSchema.optional(),
+  /** Where the records are in any JSON or YAML. */
+  records: required.refine(stepsOf, 'expected a path such as spec.hosts, or "." for the top level').optional(),
   fields: fieldsSchema.optional(),
   filter: filterSchema.optional(),
   objects: z.array(z.enum(OBJECT_KINDS)).min(1, 'must not be empty').optional(),
@@ -120,8 +141,8 @@ const caBundle = z.string().includes('-----BEGIN CERTIFICATE-----', 'expected PE
 export const sourceSpecSchema = z.discriminatedUnion(
   'type',
   [
-    z.strictObject({ type: z.enum(['generic', 'nautobot']).optional(), ...common, pull: noPull }),
-    z.strictObject({ type: z.literal('netbox'), ...common, pull: netboxPullSchema.optional(), caBundle }),
+    z.strictObject({ type: z.literal('generic').optional(), ...common, pull: noPull }),
+    z.strictObject({ type: z.enum(['netbox', 'nautobot']), ...common, pull: netboxPullSchema.optional(), caBundle }),
     z.strictObject({ type: z.literal('ec2'), ...common, pull: ec2PullSchema.optional() }),
     z.strictObject({ type: z.literal('s3'), ...common, pull: s3PullSchema }),
   ],

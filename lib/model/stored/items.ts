@@ -161,7 +161,14 @@ export const sourceStateSchema = openObject({
   machines: z.number().optional(),
   error: optionalText,
   rejected: z.array(z.string()).default([]),
+  warnings: z.array(z.string()).optional(),
+  /** Set when a webhook has asked for a reading that has not begun. */
+  isRequested: z.boolean().optional(),
 });
+
+/** Asks for a source to be read now. It comes on the event queue, since the webhook may write nowhere else. */
+export const pullRequestSchema = z.object({ type: z.literal('nodesync.pull'), v: z.literal(1), source: z.string() });
+export type PullRequest = z.infer<typeof pullRequestSchema>;
 
 export type SourceState = z.infer<typeof sourceStateSchema>;
 

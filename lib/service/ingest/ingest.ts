@@ -13,6 +13,7 @@ import { groupBy } from '../../util/lists.ts';
 import { InputError, messageOf } from '../../util/problem.ts';
 import type { Invocation } from '../invocation.ts';
 import { interpret } from './interpret.ts';
+import { requestPull } from './request-pull.ts';
 
 interface Delivery extends Arrival {
   message: ReceivedMessage;
@@ -115,7 +116,10 @@ class Batch {
         sentAt: message.sentAt,
         id: contents.length > 1 ? `${id}#${place}` : id,
       };
-      const { events, refusal } = await interpret(item, this.#config, message.source);
+      const { events, refusal, pull, remarks = [] } = await interpret(item, this.#config, message.source);
+      if (pull !== undefined) await requestPull(pull, this.#config, this.#invocation);
+      for (const [cause, field] of remarks)
+        this.#invocation.telemetry.log.warn('field not stored', { event: origin.id, field, cause });
       if (refusal) this.#refuse(origin, refusal, contents.length === 1 ? message.body : undefined);
       deliveries.push(...events.map((event) => ({ ...origin, event })));
     }

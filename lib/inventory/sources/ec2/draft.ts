@@ -1,12 +1,12 @@
 import type { Instance } from '@aws-sdk/client-ec2';
-import { isPresent, splitList, textOf, type Draft } from '../../draft.ts';
+import { ORIGIN, isPresent, splitList, textOf, type Draft, type Tells } from '../../draft.ts';
 
 const CLUSTER_TAGS = ['eks:cluster-name', 'aws:eks:cluster-name', 'eks:eks-cluster-name'];
 const CLUSTER_PREFIX = 'kubernetes.io/cluster/';
 const POOL_TAGS = ['eks:nodegroup-name', 'karpenter.sh/nodepool'];
 const ROLE_TAGS = ['Roles', 'roles', 'Role', 'role'];
 
-export function instanceDraft(instance: Instance, region: string): Draft {
+export function instanceDraft(instance: Instance, region: string, tells?: Tells): Draft {
   const tags = new Map(instance.Tags?.map(({ Key = '', Value = '' }) => [Key, Value]));
   const firstTag = (keys: string[]): string | undefined =>
     keys.map((key) => textOf(tags.get(key))).find(isPresent);
@@ -27,6 +27,14 @@ export function instanceDraft(instance: Instance, region: string): Draft {
     host: textOf(instance.Placement?.HostId),
     addresses: [instance.PrivateIpAddress, instance.Ipv6Address].filter(isPresent),
     providerId: `aws:///${zone}/${id}`,
-    attributes: Object.fromEntries(tags),
+    attributes: {
+      // EC2 names a life cycle only where it is not on demand. A saved file may lack both fields.
+      ...(instance.InstanceType && {
+        instance_type: instance.InstanceType,
+        lifecycle: instance.InstanceLifecycle ?? 'on-demand',
+      }),
+      ...Object.fromEntries(tags),
+    },
+    [ORIGIN]: { record: () => instance, tells },
   };
 }

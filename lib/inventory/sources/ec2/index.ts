@@ -1,7 +1,11 @@
 import type { Meaning, SourceKind } from '../types.ts';
 import { ec2Hint } from './hints.ts';
+import { identifySaved, savedInstances } from './saved.ts';
 
 export const ec2: SourceKind = {
+  format: 'ec2',
+  fromFileDocument: savedInstances,
+  identify: identifySaved,
   list(source, { signal }) {
     const pull = source.type === 'ec2' ? source.pull : undefined;
     return pull && import('./instances.ts').then(({ listEc2 }) => listEc2(pull.regions, source, signal));

@@ -1,4 +1,4 @@
-// Requests to NetBox. Every URL is built from the configured one and no redirect is followed, so the token stays there.
+// Requests to NetBox or Nautobot. Every URL is built from the configured one and no redirect is followed, so the token stays there.
 import http from 'node:http';
 import https from 'node:https';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -18,7 +18,7 @@ const MAX_PAGE_BYTES = 64 * 1024 * 1024;
 const pageSchema = z.object({
   count: z.int(),
   next: z.string().nullable(),
-  results: z.array(z.looseObject({ id: z.int() })),
+  results: z.array(z.looseObject({ id: z.union([z.int(), z.guid()]) })),
 });
 
 /** `servedAt` is on NetBox's clock. */

@@ -1,15 +1,30 @@
 import type { Config } from '../../../model/api/config.ts';
-import { objectsOf } from '../../../model/api/source.ts';
+import { objectsOf, type ObjectKind, type SourceSpec } from '../../../model/api/source.ts';
+import { isRecord } from '../../../util/hash.ts';
 import { rejected } from '../../admit.ts';
+import { entriesOf, isPresent, type Draft, type Remark } from '../../draft.ts';
 import { sequenceOf } from '../../files/saved-events.ts';
 import type { Meaning, SourceKind } from '../types.ts';
+import { KIND_NAMES, scopeOf } from './coverage.ts';
 import { exportReader } from './csv.ts';
-import { admitObject, isApiObject, kindOfObject } from './objects.ts';
+import { admitObject, isApiObject, isCutObject, kindOfObject, objectOrigin } from './objects.ts';
 import { admitWebhook, isWebhookBody, readWebhook } from './webhook.ts';
 
+const UNREAD_CONTEXT: Remark = ['not read, unless a Source maps record.config_context.KEY', 'config_context'];
+
+const isUnsure = (record: Draft, { format }: SourceSpec): boolean =>
+  isCutObject(record) || (format === 'netbox' && !isApiObject(record) && 'id' in record);
+
+/** Where a record does not show its kind, a Source that has only one does. */
+function kindIn(record: Draft, source: SourceSpec): ObjectKind | undefined {
+  const [only, other] = objectsOf(source);
+  return kindOfObject(record) ?? (!other && isUnsure(record, source) ? only : undefined);
+}
+
 export const netbox: SourceKind = {
+  format: 'netbox',
   list(source, context) {
-    const pull = source.type === 'netbox' ? source.pull : undefined;
+    const pull = source.type === 'netbox' || source.type === 'nautobot' ? source.pull : undefined;
     return pull && import('./pull.ts').then(({ listNetbox }) => listNetbox(pull, source, context));
   },
   fromEvent: (item, config, source) => (isWebhookBody(item) ? fromWebhook(item, config, source) : undefined),
@@ -19,9 +34,24 @@ export const netbox: SourceKind = {
     return 'ignored' in read ? { kind: 'excluded' } : { ...read.verdict, sequence: sequenceOf(read, 0) };
   },
   fromFileRecord(record, source, admit) {
-    const kind = kindOfObject(record);
+    const kind = kindIn(record, source);
+    if (!kind && isUnsure(record, source))
+      return rejected('cannot tell a device from a virtual machine; fetch the field "url" too');
     if (!kind) return isApiObject(record) ? rejected('is neither a device nor a virtual machine') : undefined;
-    return objectsOf(source).includes(kind) ? admitObject(record, kind, admit) : { kind: 'excluded' };
+    if (!objectsOf(source).includes(kind)) return { kind: 'excluded' };
+    const remarks = entriesOf(record.config_context).length > 0 ? [UNREAD_CONTEXT] : [];
+    return admitObject(record, kind, admit, { ...objectOrigin(record, kind), remarks });
+  },
+  identify(records, source) {
+    const shown = records.filter(isRecord).map((record) => kindIn(record, source));
+    const [only, other] = objectsOf(source);
+    const kinds = new Set(records.length === 0 && !other ? [only] : shown);
+    const names = [...kinds].filter(isPresent).map((kind) => KIND_NAMES[kind]);
+    return {
+      format: 'netbox',
+      title: `${names.join(' and ') || 'records'} from the API of NetBox or Nautobot`,
+      scope: scopeOf(kinds, source),
+    };
   },
   fromTable: exportReader,
 };
@@ -34,7 +64,9 @@ function fromWebhook(body: unknown, config: Config, source: string | undefined):
       events: [],
       refusal: 'several Sources could have sent this webhook; send it to the webhook URL',
     };
-  const result = readWebhook(body, source ?? sources[0]?.name ?? 'netbox', config);
+  const name = source ?? sources[0]?.name ?? 'netbox';
+  const result = readWebhook(body, name, config);
+  if (result.kind === 'pull') return { events: [], pull: name };
   if (result.kind === 'events') return { events: result.events };
   return { events: [], refusal: result.kind === 'rejected' ? result.reason : undefined };
 }

@@ -3,7 +3,11 @@ import { withoutPrefixLength } from '../../../model/api/machine.ts';
 import type { ObjectKind } from '../../../model/api/source.ts';
 import { compareText, isRecord } from '../../../util/hash.ts';
 import { rejected, type Admit, type RecordResult } from '../../admit.ts';
-import { entriesOf, isPresent, itemsOf, ownField, textOf, type Draft } from '../../draft.ts';
+import { ORIGIN, entriesOf, isPresent, itemsOf, ownField, textOf, type Draft, type Origin, type Remark, type Tells } from '../../draft.ts';
+import { withDecimals } from '../../files/numbers.ts';
+import { SECRETS_LEFT_OUT } from '../../secret-fields.ts';
+import { tellsBuiltIn } from './coverage.ts';
+import { customText } from './custom-fields.ts';
 
 type NetboxObject = Record<string, unknown>;
 
@@ -35,25 +39,16 @@ function addressOf(ip: unknown): string | undefined {
   return address && withoutPrefixLength(address);
 }
 
-/** A custom field holds a scalar, a choice, another object, a list of those, or free JSON. */
-function customText(value: unknown): string | undefined {
-  if (Array.isArray(value)) return textOf(value.map(customText).filter(isPresent).join(','));
-  if (!isRecord(value)) return textOf(value);
-  const isChoiceOrObject = 'label' in value || 'url' in value;
-  return (
-    (isChoiceOrObject ? textOf(value.value ?? value.name ?? value.display) : undefined) ??
-    JSON.stringify(value)
-  );
-}
-
 /** 4, 4.0 and a spreadsheet's "4,00" are the same number. */
 function numberText(value: unknown): string | undefined {
   const text = textOf(value);
   return text && /^\d{1,15}[.,]\d\d?(E\+\d\d)?$/.test(text) ? String(Number(text.replace(',', '.'))) : text;
 }
 
-function attributesOf(object: NetboxObject, kind: ObjectKind): Draft {
-  const custom = entriesOf(object.custom_fields).map(([key, value]) => [key, customText(value)] as const);
+function attributesOf(object: NetboxObject, kind: ObjectKind | undefined, remarks: Remark[]): Draft {
+  const custom = entriesOf(withDecimals(object.custom_fields)).map(
+    ([key, value]) => [key, customText(value, (inner) => remarks.push([SECRETS_LEFT_OUT, `${key}.${inner}`]))] as const,
+  );
   const builtIn = Object.entries({
     object: kind,
     site: slugOf(object.site),
@@ -73,13 +68,45 @@ function attributesOf(object: NetboxObject, kind: ObjectKind): Draft {
   return Object.fromEntries([...custom, ...builtIn].filter(([, value]) => value !== undefined));
 }
 
-export function netboxDraft(object: NetboxObject, kind: ObjectKind): Draft {
+/** Where a field has another name, in a version of NetBox or in Nautobot. */
+const ALSO_CALLED: Record<string, string | undefined> = {
+  role: 'device_role',
+  type: 'device_type',
+  manufacturer: 'device_type',
+  cluster: 'clusters',
+};
+
+/** `?fields=` and `?omit=` cut fields from an object, and a webhook has no config context. */
+function tellsOf(object: NetboxObject, kind: ObjectKind): Tells {
+  const isNautobot = typeof object.id === 'string' && object.id.includes('-');
+  const neverHas = [...(isNautobot ? ['site', 'device'] : []), ...(kind === 'vm' ? ['serial'] : [])];
+  const has = (field: string): boolean =>
+    field in object || (ALSO_CALLED[field] ?? field) in object || neverHas.includes(field);
+  return (fact) => {
+    const [map, key = ''] = fact.split(/\.(.*)/s);
+    if (map === 'record')
+      return key in object || (['config_context', 'custom_fields', 'tags'].includes(key) ? false : undefined);
+    const builtIn = tellsBuiltIn(fact, kind, has);
+    if (builtIn !== undefined || map !== 'attributes') return builtIn;
+    // A custom field may be one of devices alone.
+    return isRecord(object.custom_fields) && (Object.hasOwn(object.custom_fields, key) || undefined);
+  };
+}
+
+export function objectOrigin(object: NetboxObject, kind: ObjectKind): Origin {
+  return { record: () => object, tells: tellsOf(object, kind) };
+}
+
+/** Without a kind, the id is unknown too. */
+export function netboxDraft(object: NetboxObject, kind: ObjectKind | undefined, origin?: Origin): Draft {
+  const remarks = [...(origin?.remarks ?? [])];
+  const [onlyCluster, ...others] = itemsOf(object.clusters);
   const id = numberText(object.id);
   const addresses = [object.primary_ip4, object.primary_ip6, object.primary_ip].map(addressOf);
   return {
     name: textOf(object.name),
-    id: id && netboxId(kind, id),
-    cluster: nameOf(object.cluster),
+    id: id && kind && netboxId(kind, id),
+    cluster: nameOf(object.cluster ?? (others.length === 0 ? onlyCluster : undefined)),
     roles: [slugOf(object.role ?? object.device_role)].filter(isPresent),
     state: slugOf(object.status),
     zone: slugOf(object.site ?? object.location),
@@ -90,20 +117,28 @@ export function netboxDraft(object: NetboxObject, kind: ObjectKind): Draft {
         addresses.filter(isPresent).sort((a, b) => Number(a.includes(':')) - Number(b.includes(':'))),
       ),
     ],
-    attributes: attributesOf(object, kind),
+    attributes: attributesOf(object, kind, remarks),
+    [ORIGIN]: { ...origin, remarks },
   };
 }
 
 export const isApiObject = (object: NetboxObject): boolean => textOf(object.url)?.includes('/api/') ?? false;
 
-/** Undefined for anything but a device or a virtual machine. */
+/** Whether it could be a device or a virtual machine from which `?fields=` cut the URL. */
+export const isCutObject = (object: NetboxObject): boolean =>
+  !isApiObject(object) &&
+  'id' in object &&
+  'status' in object &&
+  (isRecord(object.status) || 'device_type' in object || 'vcpus' in object);
+
+/** Undefined for other objects, and where nothing shows the kind. */
 export function kindOfObject(object: NetboxObject): ObjectKind | undefined {
-  const url = textOf(object.url) ?? '';
+  const url = textOf(object.url ?? object.display_url) ?? '';
   if (url.includes('/dcim/devices/')) return 'device';
   if (url.includes('/virtualization/virtual-machines/')) return 'vm';
-  if (isApiObject(object) || !('id' in object && 'status' in object)) return undefined;
-  if ('device_type' in object) return 'device';
-  return 'vcpus' in object || isRecord(object.status) ? 'vm' : undefined;
+  if (!isCutObject(object)) return undefined;
+  if (['device_type', 'rack', 'position', 'face'].some((field) => field in object)) return 'device';
+  return ['vcpus', 'memory', 'disk'].some((field) => field in object) ? 'vm' : undefined;
 }
 
 /** Names what an abbreviated record lacks. Accepting one would remove the machine's role. */
@@ -116,8 +151,13 @@ function missingDetail(object: NetboxObject): string | undefined {
     : undefined;
 }
 
-export function admitObject(object: NetboxObject, kind: ObjectKind, admit: Admit): RecordResult {
-  const draft = netboxDraft(object, kind);
+export function admitObject(
+  object: NetboxObject,
+  kind: ObjectKind,
+  admit: Admit,
+  origin = objectOrigin(object, kind),
+): RecordResult {
+  const draft = netboxDraft(object, kind, origin);
   const missing = missingDetail(object);
   if (missing === undefined) return admit(draft);
   return rejected(missing, object.id === undefined ? undefined : admit(draft).id);

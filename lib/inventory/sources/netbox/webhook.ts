@@ -3,19 +3,22 @@ import { createHmac, timingSafeEqual } from 'node:crypto';
 import * as z from 'zod';
 import { sourceSettings, type Config } from '../../../model/api/config.ts';
 import type { MachineEvent } from '../../../model/api/event.ts';
-import { objectsOf, type ObjectKind, type SourceSpec } from '../../../model/api/source.ts';
+import { isPulled, objectsOf, type ObjectKind, type SourceSpec } from '../../../model/api/source.ts';
 import { isRecord } from '../../../util/hash.ts';
 import { MAX_NESTING, TOO_DEEP, measureExpansion } from '../../../util/limits.ts';
 import { didYouMean, quote } from '../../../util/text.ts';
 import { expectedOneOf } from '../../../util/validation.ts';
 import { admitter, rejected, type Admit, type RecordResult } from '../../admit.ts';
 import { textOf } from '../../draft.ts';
-import { admitObject, netboxDraft } from './objects.ts';
+import { Survey } from '../../mapping/survey.ts';
+import { admitObject, netboxDraft, objectOrigin } from './objects.ts';
 
 export const SIGNATURE_HEADER = 'x-hook-signature';
 
 export type WebhookResult =
   | { kind: 'events'; events: MachineEvent[] }
+  /** The change reaches machines that the body does not tell, so the source must be read again. */
+  | { kind: 'pull' }
   | { kind: 'ignored'; reason: string }
   | { kind: 'rejected'; reason: string };
 
@@ -28,6 +31,16 @@ const KINDS = new Map<string, ObjectKind>([
   ['virtualmachine', 'vm'],
   ['virtualization.virtualmachine', 'vm'],
 ]);
+
+/** Objects that machines show or inherit from. NetBox sends no webhook for a device when one of these changes. */
+const RELATED =
+  /^(\w+\.)?(rack|site|location|tenant|platform|(device)?role|devicetype|manufacturer|cluster|tag|status|ipaddress|configcontext|customfield)$/;
+
+/** A new rack has no devices yet, but a new config context or custom field applies at once. */
+function changesMachines({ event, object_type, model }: WebhookBody): boolean {
+  const type = textOf(object_type ?? model) ?? '';
+  return RELATED.test(type) && (event !== 'created' || /(configcontext|customfield)$/.test(type));
+}
 
 /** Checks the hex HMAC-SHA512 of the body in constant time. Anyone can sign with an empty secret, so it fails. */
 export function hasValidSignature(rawBody: Buffer, signature: string | undefined, secret: string): boolean {
@@ -66,7 +79,7 @@ export function admitWebhook(
 
   const verdict =
     body.event === 'deleted'
-      ? admit(netboxDraft(body.data, kind), { gone: true })
+      ? admit(netboxDraft(body.data, kind, objectOrigin(body.data, kind)), { gone: true })
       : admitObject(body.data, kind, admit);
   // Not `last_updated`: a delete leaves it as it was, and so does a change that only touches related objects.
   const time = rfc3339(body.timestamp);
@@ -84,10 +97,20 @@ export function webhookEvents(body: unknown, sourceName: string, source: SourceS
     return { kind: 'rejected', reason };
   }
   if (measureExpansion(body).depth > MAX_NESTING) return { kind: 'rejected', reason: TOO_DEEP };
-  const judged = admitWebhook(body, source, admitter(source));
+  if (changesMachines(body)) {
+    if (isPulled(source)) return { kind: 'pull' };
+    return { kind: 'ignored', reason: `its machines follow a change to a ${quote(textOf(body.object_type ?? body.model) ?? '')} only if the Source has pull` };
+  }
+  const survey = new Survey(source);
+  const judged = admitWebhook(body, source, admitter(source, survey));
   if ('ignored' in judged) return { kind: 'ignored', reason: judged.ignored };
 
   const { verdict, time } = judged;
+  if (survey.formGap && verdict.kind !== 'rejected')
+    return isPulled(source) ? { kind: 'pull' } : { kind: 'rejected', reason: survey.formGap };
+  // A custom field that was renamed must not delete each device at its next edit.
+  const [unjudged] = survey.filterGaps;
+  if (unjudged && verdict.kind === 'deleted') return { kind: 'ignored', reason: unjudged };
   const common = { source: sourceName, time };
   switch (verdict.kind) {
     case 'machine':

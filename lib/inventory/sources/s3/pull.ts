@@ -28,7 +28,8 @@ export async function listS3(source: S3Source, signal: AbortSignal, read: ReadFi
   const bytes = await download(source.pull, signal).catch((cause: unknown) => {
     throw new Error(`${name}: ${messageOf(cause)}`, { cause });
   });
-  const listing = read(bytes, { name, source });
+  const listing = await read(bytes, { name, source });
   // An object is replaced whole, so nothing can have shifted.
-  return { listing, startedAt, confirmGone: (ids) => Promise.resolve(ids.filter(absenceFrom(listing))) };
+  const isGone = absenceFrom({ ...listing, scope: undefined });
+  return { listing, startedAt, confirmGone: (ids) => Promise.resolve(ids.filter(isGone)) };
 }

@@ -1,0 +1,44 @@
+// Records of any JSON or YAML, found through a Source's `records`.
+import { machineFields } from '../../model/api/machine.ts';
+import { isRecord } from '../../util/hash.ts';
+import { ORIGIN, entriesOf, isPresent, splitList, textOf, type Draft, type Remark } from '../draft.ts';
+import { readPairs, readTaints } from '../spellings.ts';
+
+const SETTINGS = /^(node[_-]?)?(labels?|taints?|roles?)$/i;
+
+/** A scalar, or a list of them between commas. */
+function plainText(value: unknown): string | undefined {
+  const texts = [value].flat().map(textOf);
+  return texts.every(isPresent) ? textOf(texts.join(',')) : undefined;
+}
+
+/** Undefined where a value has the name of a machine's field, but not its shape. */
+function asField(field: string, value: unknown): unknown {
+  if (field === 'taints') return readTaints(value);
+  if (field === 'roles' || field === 'addresses') return plainText(value) && splitList(plainText(value));
+  if (field !== 'labels' && field !== 'attributes') return textOf(value);
+  const pairs = readPairs(value);
+  return pairs && Object.fromEntries(pairs.filter(([, item]) => typeof item !== 'object'));
+}
+
+/** As in a table: a key that is a machine's field fills it, and other plain values become attributes. */
+export function foreignDraft(record: Record<string, unknown>): Draft {
+  const attributes: Draft = {};
+  const remarks: Remark[] = [];
+  const draft: Draft = { [ORIGIN]: { record: () => record, remarks } };
+  const remark = (path: string): void =>
+    void remarks.push(["no machine gets these labels, taints or roles, since the Source's fields do not map them", path]);
+
+  for (const [key, value] of Object.entries(record)) {
+    const field = Object.hasOwn(machineFields.shape, key) ? asField(key, value) : undefined;
+    if (field !== undefined) draft[key] = field;
+    else if (SETTINGS.test(key) && value !== null) remark(key);
+    if (field === undefined && !key.startsWith('_')) {
+      const text = plainText(value);
+      if (text !== undefined || value === null) attributes[key] = text ?? null;
+    }
+    for (const [inner] of entriesOf(field ? undefined : value)) if (SETTINGS.test(inner)) remark(`${key}.${inner}`);
+  }
+  draft.attributes = { ...attributes, ...(draft.attributes as Draft | undefined) };
+  return draft;
+}

@@ -1,0 +1,55 @@
+// Signs that a file holds only some pages of a listing.
+import { isRecord } from '../../util/hash.ts';
+import { groupBy } from '../../util/lists.ts';
+import { plural } from '../../util/text.ts';
+import { ownField, textOf } from '../draft.ts';
+import { kindOfObject } from '../sources/netbox/objects.ts';
+
+export interface Page {
+  document: Record<string, unknown>;
+  records: unknown[];
+  line: number;
+}
+
+export interface Shortfall {
+  line: number;
+  message: string;
+  /** False when the pages may all be there, and nothing shows it. */
+  isCertain: boolean;
+}
+
+const NEXT = /^(next|next_?(page_?)?(token|link|page|cursor|url)|@odata\.nextLink|continue|has_?more)$/i;
+const COUNT = /^(count|total|total_?(count|records|results))$/i;
+
+function fieldLike({ document }: Page, pattern: RegExp): unknown {
+  const holders = [document, ...['metadata', 'meta', 'links', 'pagination'].map((key) => ownField(document, key))];
+  const fields = holders.filter(isRecord).flatMap((holder) => Object.entries(holder));
+  return fields.find(([key]) => pattern.test(key))?.[1];
+}
+
+const hasNext = (page: Page): boolean => Boolean(fieldLike(page, NEXT));
+
+function shortfallOf(pages: Page[]): Omit<Shortfall, 'line'> | undefined {
+  const held = new Set(pages.flatMap(({ records }) => records.map((record) => ownField(record, 'id') ?? record))).size;
+  const counts = pages.map((page) => Number(textOf(fieldLike(page, COUNT)))).filter(Number.isInteger);
+  const count = counts.reduce((most, one) => Math.max(most, one), 0);
+  if (held < count) return { message: `holds ${held} of ${plural(count, 'record')}; add the other pages`, isCertain: true };
+  if (pages.every(hasNext))
+    return { message: 'links to a next page, which is not in the file; fetch the whole list', isCertain: true };
+
+  // Pages that a cursor gave do not say where they began, or whether one between them is missing.
+  const isPaged = (page: Page): boolean =>
+    hasNext(page) || Boolean(page.document.previous) || page.document.count === null;
+  return counts.length === 0 && pages.some(isPaged)
+    ? { message: 'its pages have no count, so some may be missing and nothing is pruned', isCertain: false }
+    : undefined;
+}
+
+/** NetBox counts its devices and its virtual machines apart. */
+export function shortfalls(pages: Page[]): Shortfall[] {
+  const lists = groupBy(pages, ({ records: [first] }) => (isRecord(first) ? kindOfObject(first) : undefined));
+  return [...lists.values()].flatMap((list) => {
+    const shortfall = shortfallOf(list);
+    return shortfall ? [{ ...shortfall, line: list[0]?.line ?? 1 }] : [];
+  });
+}

@@ -1,0 +1,71 @@
+// What a Source's `fields` read: a fact of the machine, a path into the record, or CEL over the record.
+import { recordSteps } from '../../model/api/record-path.ts';
+import { isExpression } from '../../model/api/source.ts';
+import { RuleBudget } from '../../rules/budget.ts';
+import { compileRecordValue } from '../../rules/template.ts';
+import { isRecord } from '../../util/hash.ts';
+import { InputError } from '../../util/problem.ts';
+import { ORIGIN, columnKey, entriesOf, ownField, type Draft } from '../draft.ts';
+import { valueAt } from './paths.ts';
+
+export interface Input {
+  /** As the Source writes it. */
+  text: string;
+  /** What it reads, as `Tells` names it. */
+  facts: string[];
+  /** Undefined where the record lacks it. Throws an InputError when an expression fails. */
+  read: (draft: Draft) => unknown;
+}
+
+const recordOf = (draft: Draft): unknown => draft[ORIGIN]?.record?.() ?? draft;
+
+export function factAt(draft: Draft, path: string): unknown {
+  const dot = path.indexOf('.');
+  if (dot < 0) return draft[path];
+  const map = draft[path.slice(0, dot)];
+  const key = path.slice(dot + 1);
+  const value = ownField(map, key);
+  return value === undefined ? ownField(map, columnKey(key)) : value;
+}
+
+/** `attributes.label:*` gives the attributes under that prefix, without it. */
+function prefixInput(text: string): Input {
+  const [map, prefix] = [text.slice(0, text.indexOf('.')), text.slice(text.indexOf('.') + 1, -1)];
+  const read = (draft: Draft): unknown =>
+    Object.fromEntries(
+      entriesOf(draft[map])
+        .filter(([key]) => key.startsWith(prefix) && key !== prefix)
+        .map(([key, value]) => [key.slice(prefix.length), value]),
+    );
+  return { text, facts: [], read };
+}
+
+/** Maps, so that no key can reach a prototype, and whole numbers as CEL's `int`. */
+function celValue(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(celValue);
+  if (isRecord(value)) return new Map(Object.entries(value).map(([key, item]) => [key, celValue(item)]));
+  return Number.isSafeInteger(value) ? BigInt(value as number) : (value ?? null);
+}
+
+function expressionInput(text: string): Input {
+  const template = compileRecordValue(text);
+  const budget = new RuleBudget();
+  const read = (draft: Draft): unknown => {
+    budget.addMachine();
+    const result = template.render(celValue(recordOf(draft)), budget);
+    if ('failure' in result) throw new InputError(result.failure);
+    return 'value' in result ? result.value : undefined;
+  };
+  return { text, facts: template.facts.map((fact) => `record.${fact.split('.')[0] ?? ''}`), read };
+}
+
+/** Throws an InputError for an expression that could not work on any record. */
+export function compileInput(text: string): Input {
+  if (isExpression(text)) return expressionInput(text);
+  const steps = recordSteps(text);
+  if (steps) {
+    const facts = steps.slice(0, 1).map((step) => `record.${step}`);
+    return { text, facts, read: (draft) => valueAt(recordOf(draft), steps) };
+  }
+  return text.endsWith('*') ? prefixInput(text) : { text, facts: [text], read: (draft) => factAt(draft, text) };
+}

@@ -1,0 +1,144 @@
+// Sets what a Source needs against what its records hold. An absent field is not an empty one.
+import type { Machine } from '../../model/api/machine.ts';
+import type { SourceSpec } from '../../model/api/source.ts';
+import { printable, someOf } from '../../util/text.ts';
+import { ORIGIN, type Draft, type Remark, type Tells } from '../draft.ts';
+import type { Listing } from '../listing.ts';
+import { mentions, targetsOf, type SeeInput, type Target } from './fields.ts';
+import { filteredFacts } from './filter.ts';
+import { compileInput, factAt, type Input } from './inputs.ts';
+
+/** A part of `fields` or of `filter`, and what it reads. */
+interface Need extends Pick<Target, 'inputs' | 'takesAll'> {
+  setting: string;
+}
+
+/** The inputs for lack of which a need is not met. One of several alternatives is enough. */
+function unmet({ inputs, takesAll }: Omit<Need, 'setting'>, isLacking: (input: Input) => boolean): Input[] {
+  const lacking = inputs.filter(isLacking);
+  return takesAll || lacking.length === inputs.length ? lacking : [];
+}
+
+const cannotTell = (tells: Tells | undefined, { facts }: Input): boolean =>
+  tells !== undefined && facts.some((fact) => tells(fact) === false);
+
+const describeGap = ({ setting }: Need, lacking: Input[]): string =>
+  printable(
+    `no column or field tells ${lacking.map(({ text }) => text).join(' or ')}, which the Source's ${setting} needs`,
+  );
+
+export class Survey {
+  readonly #source: SourceSpec;
+  readonly #targets: Target[];
+  readonly #fields: Need[];
+  readonly #filter: Need[];
+  /** What the filter reads and `fields` do not set. */
+  readonly #unmapped: Input[] = [];
+  /** By their text, the inputs that some record has a place for, and those that some record has a value for. */
+  readonly #told = new Set<string>();
+  readonly #filled = new Set<string>();
+  /** What a record's form could not tell. */
+  readonly #gaps = new Map<Need, string>();
+  readonly #remarks = new Map<string, Set<string>>();
+  #records = 0;
+  #counted = 0;
+
+  constructor(source: SourceSpec) {
+    this.#source = source;
+    this.#targets = targetsOf(source);
+    this.#fields = this.#targets.map((target) => ({ ...target, setting: `fields.${target.fact}` }));
+    this.#filter = filteredFacts(source.filter).map(({ part, fact }) => {
+      const target = this.#targets.find((one) => one.fact === fact);
+      const inputs = target?.inputs ?? [compileInput(fact)];
+      if (!target) this.#unmapped.push(...inputs);
+      return { setting: `filter.${part}`, inputs, takesAll: target?.takesAll ?? false };
+    });
+  }
+
+  readonly seeInput: SeeInput = ({ text, facts }, draft, { isThere, isFilled }) => {
+    if (isFilled) this.#filled.add(text);
+    if (isThere || facts.some((fact) => draft[ORIGIN]?.tells?.(fact))) this.#told.add(text);
+  };
+
+  readonly remark = ([text, field]: Remark): void => {
+    this.#remarks.set(text, (this.#remarks.get(text) ?? new Set<string>()).add(field));
+  };
+
+  /** Takes a mapped record. Returns false if it fails the filter for lack of a fact that its form cannot tell. */
+  seeRecord(draft: Draft, isCounted: boolean): boolean {
+    const { tells, remarks } = draft[ORIGIN] ?? {};
+    this.#records++;
+    for (const input of this.#unmapped)
+      this.seeInput(input, draft, { isThere: input.read(draft) !== undefined, isFilled: false });
+    if (isCounted) {
+      this.#counted++;
+      remarks?.forEach(this.remark);
+    }
+    let isMet = true;
+    for (const need of isCounted ? this.#fields : this.#filter) {
+      const lacking = unmet(need, (input) => cannotTell(tells, input));
+      if (lacking.length === 0) continue;
+      if (!this.#gaps.has(need)) this.#gaps.set(need, describeGap(need, lacking));
+      isMet = false;
+    }
+    return isCounted || isMet;
+  }
+
+  /** What the form of a record could not tell, which for one record is all that can be known. */
+  get formGap(): string | undefined {
+    return [...this.#gaps.values()][0];
+  }
+
+  /** Why the filter could not judge the records. */
+  get filterGaps(): string[] {
+    return this.#filter.flatMap((need) => this.#gapOf(need) ?? []);
+  }
+
+  readonly #isInNoRecord = ({ text }: Input): boolean => this.#records > 0 && !this.#told.has(text);
+
+  #gapOf(need: Need): string | undefined {
+    const lacking = unmet(need, this.#isInNoRecord);
+    return this.#gaps.get(need) ?? (lacking.length > 0 ? describeGap(need, lacking) : undefined);
+  }
+
+  #mappingWarnings(need: Need): string[] {
+    const gap = this.#gapOf(need);
+    if (gap) return [`${gap}; it matches nothing, so no value is changed for it and no machine is pruned`];
+    const empty = this.#records > 0 ? unmet(need, ({ text }) => !this.#filled.has(text)) : [];
+    return empty.map(({ text }) => `the Source's ${need.setting} matches nothing: no record has a value at ${text}`);
+  }
+
+  #warnings(): string[] {
+    const remarks = [...this.#remarks].flatMap(([text, fields]) => {
+      const unread = [...fields].filter((field) => !mentions(this.#source, field));
+      return unread.length > 0 ? [`${text}: ${someOf(unread.map((field) => field.slice(0, 100)), 8)}`] : [];
+    });
+    const isEmptied = this.#records > 0 && this.#counted === 0 && this.filterGaps.length === 0;
+    return [
+      ...(isEmptied ? ["no record passes the Source's filter"] : []),
+      ...this.#fields.flatMap((need) => this.#mappingWarnings(need)),
+      ...remarks,
+    ].map(printable);
+  }
+
+  #isUntold(machine: Machine, fact: string, tells: Tells | undefined): boolean {
+    const isLacking = (input: Input): boolean => cannotTell(tells, input) || this.#isInNoRecord(input);
+    const sets = ({ fact: own }: Target): boolean =>
+      own.endsWith('*') ? fact.startsWith(own.slice(0, -1)) : own === fact;
+    // A whole map comes first, and a key that is named wins.
+    const target = this.#targets.findLast(sets);
+    if (target && unmet(target, isLacking).length > 0) return true;
+    if (!target || target.fact.endsWith('*')) return tells?.(fact) === false;
+    return factAt(machine, fact) === undefined && target.inputs.some((input) => cannotTell(tells, input));
+  }
+
+  /** Adds to a listing what its records lacked. `forms` has what each machine's record could tell, by id. */
+  conclude(listing: Listing, place: string, forms: ReadonlyMap<string, Tells> = new Map()): void {
+    const isShort = this.#fields.some((need) => this.#gapOf(need));
+    for (const gap of this.filterGaps) listing.rejected.push({ message: `${place}: ${gap}` });
+    for (const warning of this.#warnings()) (listing.warnings ??= []).push(`${place}: ${warning}`);
+    if (isShort || this.filterGaps.length > 0) listing.isPartial = true;
+    if (isShort || forms.size > 0)
+      listing.isUntold = (machine, fact) => this.#isUntold(machine, fact, forms.get(machine.id));
+  }
+}

@@ -1,0 +1,73 @@
+// One host of an Ansible inventory, with the variables that Kubespray and rke2-ansible give a meaning.
+import { mapValues } from 'es-toolkit';
+import type { SourceSpec } from '../../../model/api/source.ts';
+import { compareText, isRecord } from '../../../util/hash.ts';
+import { ORIGIN, entriesOf, isPresent, ownField, textOf, type Draft, type Remark } from '../../draft.ts';
+import { mentions } from '../../mapping/fields.ts';
+import { SECRETS_LEFT_OUT } from '../../secret-fields.ts';
+import { readPairs, readTaints } from '../../spellings.ts';
+
+const IMPLICIT_GROUPS = new Set(['all', 'ungrouped']);
+const FIELD_VARIABLES = ['cluster', 'state', 'pool', 'region', 'zone', 'rack'];
+const ADDRESS_VARIABLES = ['ip', 'ip6', 'access_ip', 'ansible_host'];
+
+/** Where rke2-ansible takes `node-label` and `node-taint` from, the most general first. */
+const RKE2_CONFIGS = ['rke2_config', 'cluster_rke2_config', 'group_rke2_config', 'host_rke2_config'];
+const READ_AS_SETTINGS = new Set(['node_labels', 'node_taints', ...RKE2_CONFIGS]);
+
+/** Wider than for other formats: here a key is nearly always a secret one. */
+const PRIVATE_VARIABLE =
+  /^(ansible|vault)_|pass(word|wd|phrase)|secret|token|credential|(api|private|access)key|(^|_)(pass|pwd?|psk|keys?)(_|\d|$)/i;
+
+const isPrivate = (name: string): boolean =>
+  PRIVATE_VARIABLE.test(name.replace(/(?<=[a-z])(?=[A-Z])|[.-]/g, '_'));
+
+/** Takes off the wrapper of text that Ansible would not evaluate, at any depth. */
+export function unwrap(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(unwrap);
+  return isRecord(value) ? (value.__ansible_unsafe ?? mapValues(value, unwrap)) : value;
+}
+
+/** Lists of scalars are joined with commas. Maps, vaulted values among them, have no text. */
+const variableText = (value: unknown): string | undefined =>
+  textOf(Array.isArray(value) ? value.map(textOf).filter(isPresent).join(',') : value);
+
+function attributesOf(variables: unknown, source: SourceSpec, remarks: Remark[]): Draft {
+  const attributes = entriesOf(variables).flatMap(([name, value]) => {
+    const text = variableText(value);
+    if (isPrivate(name) && !mentions(source, `attributes.${name}`)) {
+      if (!name.startsWith('ansible_')) remarks.push([SECRETS_LEFT_OUT, name]);
+      return [];
+    }
+    if ([value].flat().some(isRecord) && !READ_AS_SETTINGS.has(name))
+      remarks.push(['not read, as they hold maps; a Source can map record.NAME.KEY', name]);
+    return text === undefined ? [] : [[name, text] as const];
+  });
+  return Object.fromEntries(attributes);
+}
+
+export function hostDraft(name: string, groups: Iterable<string>, wrapped: unknown, source: SourceSpec): Draft {
+  const variables = unwrap(wrapped ?? {});
+  const text = (key: string): string | undefined => variableText(ownField(variables, key));
+  const settings = (what: 'label' | 'taint'): unknown[] => [
+    ...RKE2_CONFIGS.map((config) => ownField(ownField(variables, config), `node-${what}`)),
+    ownField(variables, `node_${what}s`),
+  ];
+  const [labels, taints] = [readPairs(settings('label')), readTaints(settings('taint'))];
+
+  const remarks: Remark[] = [];
+  if (!labels) remarks.push(['node_labels are not read, as they are a template or not key=value, on', name]);
+  if (!taints) remarks.push(['node_taints are not read, as they are a template or not key=value:Effect, on', name]);
+  const tells = (fact: string): false | undefined =>
+    (!labels && fact.startsWith('labels')) || (!taints && fact === 'taints') ? false : undefined;
+  return {
+    name,
+    ...Object.fromEntries(FIELD_VARIABLES.map((field) => [field, text(field)])),
+    roles: [...groups].filter((group) => !IMPLICIT_GROUPS.has(group)).sort(compareText),
+    addresses: [...new Set(ADDRESS_VARIABLES.map(text).filter(isPresent))],
+    attributes: attributesOf(variables, source, remarks),
+    labels: Object.fromEntries(labels ?? []),
+    taints: taints?.length ? taints : undefined,
+    [ORIGIN]: { record: () => variables, remarks, tells: labels && taints ? undefined : tells },
+  };
+}

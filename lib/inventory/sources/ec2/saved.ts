@@ -1,0 +1,67 @@
+// The output of `aws ec2 describe-instances`.
+import type { Instance } from '@aws-sdk/client-ec2';
+import type { SourceSpec } from '../../../model/api/source.ts';
+import { isRecord } from '../../../util/hash.ts';
+import { someOf } from '../../../util/text.ts';
+import { isPresent, itemsOf, ownField, textOf, type Draft } from '../../draft.ts';
+import type { Identity } from '../../files/parsed.ts';
+import type { DocumentRecord } from '../types.ts';
+import { instanceDraft } from './draft.ts';
+
+/** A zone's name starts with its region's, in Local Zones too. */
+const regionOf = (instance: unknown): string | undefined =>
+  /^[a-z]+(-[a-z]+)+-\d+/.exec(textOf(ownField(ownField(instance, 'Placement'), 'AvailabilityZone')) ?? '')?.[0];
+
+/** `--query` leaves reservations, or bare instances. */
+function instancesIn(document: unknown, isForced = false): unknown[] | undefined {
+  const reservations = ownField(document, 'Reservations');
+  if (Array.isArray(reservations)) return reservations.flatMap((one) => itemsOf(ownField(one, 'Instances')));
+  const instances = ownField(document, 'Instances');
+  if (Array.isArray(instances)) return instances;
+  const isInstance = isRecord(document) && 'InstanceId' in document && (isForced || 'Placement' in document);
+  return isInstance ? [document] : undefined;
+}
+
+/** A file is not held to the API's types, so every field is taken as text. */
+function savedDraft(saved: unknown, lacksTags: boolean): Draft {
+  const text = (...path: string[]): string | undefined => textOf(path.reduce(ownField, saved));
+  const instance = {
+    ...(isRecord(saved) && saved),
+    InstanceId: text('InstanceId'),
+    Placement: { ...(ownField(saved, 'Placement') as object), AvailabilityZone: text('Placement', 'AvailabilityZone') },
+    Tags: itemsOf(ownField(saved, 'Tags')).map((tag) => ({
+      Key: textOf(ownField(tag, 'Key')),
+      Value: textOf(ownField(tag, 'Value')),
+    })),
+  } as Instance;
+  const isFromTags = (fact: string): boolean => /^(cluster|roles|pool|attributes\.(?!instance_type$|lifecycle$).*)$/.test(fact);
+  const tells = (fact: string): false | undefined => (isFromTags(fact) ? false : undefined);
+  return instanceDraft(instance, regionOf(saved) ?? '', lacksTags ? tells : undefined);
+}
+
+export function savedInstances(document: unknown, { format }: SourceSpec): DocumentRecord[] | undefined {
+  const instances = instancesIn(document, format === 'ec2');
+  // An instance without tags has no such field, so only its absence from all shows that it was cut.
+  const lacksTags = !instances?.some((instance) => ownField(instance, 'Tags') !== undefined);
+  return instances?.map((instance) => ({
+    origin: instance,
+    draft: () => savedDraft(instance, lacksTags),
+    gone: ownField(ownField(instance, 'State'), 'Name') === 'terminated',
+  }));
+}
+
+/** One call lists one region. */
+export function identifySaved(documents: unknown[]): Identity {
+  const regions = new Set(documents.flatMap((one) => instancesIn(one, true)?.map(regionOf)).filter(isPresent));
+  return {
+    format: 'ec2',
+    title: 'the output of `aws ec2 describe-instances`',
+    scope: {
+      includes: (_id, stored) => (stored?.region === undefined ? regions.size > 0 : regions.has(stored.region)),
+      limit:
+        regions.size > 0
+          ? `stored machines outside ${someOf([...regions])} are not pruned, since the file lists no other region`
+          : 'nothing is pruned, because the file does not show which region it lists',
+    },
+  };
+}
