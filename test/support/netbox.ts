@@ -1,36 +1,52 @@
-// A local server that pages, filters and fails as NetBox's REST API is documented to.
+// Objects as untidy as NetBox's own, and a local server that pages, filters and fails as its REST API does.
 import { createHmac } from 'node:crypto';
 import { once } from 'node:events';
 import http from 'node:http';
 import https from 'node:https';
 import { listenOnLoopback, LOOPBACK } from '../../lib/local/daemon.ts';
 
-export const related = (slug) => ({ id: 1, name: slug, slug });
+const nested = (path, name, display = name) => ({ id: 1, url: `/api/${path}/1/`, display, name, description: '' });
 
-export function device(id, name, { role = 'worker', status = 'active', cluster = undefined, ...rest } = {}) {
+export const related = (slug, name = slug) => ({ ...nested('dcim/sites', name), slug });
+
+/** A rack shows its facility id, and a device its asset tag. Neither has a slug. */
+export const rack = (name, facilityId?) => nested('dcim/racks', name, facilityId && `${name} (${facilityId})`);
+export const host = (name, assetTag?) => nested('dcim/devices', name, assetTag && `${name} (${assetTag})`);
+
+function machineObject(path, id, name, { role = 'worker', status = 'active', cluster = undefined, ...rest }) {
   return {
     id,
-    url: `/api/dcim/devices/${id}/`,
+    url: `/api/${path}/${id}/`,
+    display: rest.asset_tag ? `${name} (${rest.asset_tag})` : name,
     name,
     role: related(role),
-    status: { value: status, label: status },
-    cluster: cluster ? { id: 1, name: cluster } : null,
+    status: { value: status, label: status[0].toUpperCase() + status.slice(1) },
+    cluster: cluster ? nested('virtualization/clusters', cluster) : null,
     site: related('fra'),
-    device_type: { id: 1, model: 'R750', manufacturer: related('dell') },
+    ...{ tenant: null, platform: null, primary_ip: null, primary_ip4: null, primary_ip6: null, owner: null },
+    serial: '',
+    config_context: {},
     tags: [],
     custom_fields: {},
     ...rest,
   };
 }
 
+export function device(id, name, fields = {}) {
+  const device_type = { id: 1, display: 'R750', model: 'R750', manufacturer: related('dell') };
+  const own = { device_type, location: null, rack: null, position: null, asset_tag: null };
+  return machineObject('dcim/devices', id, name, { ...own, ...fields });
+}
+
 export function virtualMachine(id, name, fields = {}) {
-  const { device_type, ...shared } = device(id, name, fields);
-  return { ...shared, url: `/api/virtualization/virtual-machines/${id}/`, vcpus: 4 };
+  const own = { virtual_machine_type: null, device: null, vcpus: 4, memory: null, disk: null };
+  return machineObject('virtualization/virtual-machines', id, name, { ...own, ...fields });
 }
 
 export function webhookBody(event, data, timestamp = new Date().toISOString()) {
   const type = data.url.includes('/devices/') ? 'dcim.device' : 'virtualization.virtualmachine';
-  return { event, timestamp, object_type: type, username: 'ops', data, snapshots: {} };
+  const { config_context, ...sent } = data;
+  return { event, timestamp, object_type: type, username: 'ops', data: sent, snapshots: {} };
 }
 
 /** The value of X-Hook-Signature. */
@@ -42,7 +58,19 @@ const FILTERS = {
   status: (object) => object.status.value,
 };
 
-function pageOf(objects, url, maxPageSize) {
+const PARAMETERS = [...Object.keys(FILTERS), 'limit', 'offset', 'sort', 'depth', 'include'];
+
+/** Nautobot has no slugs and no sites, and without `depth` no names of related objects either. */
+function asNautobot({ site, config_context, role, status, ...object }, query) {
+  const shown = (name) => ({ id: 'c0ffee', url: '/api/extras/x/c0ffee/', ...(query.has('depth') && { name }) });
+  const context = query.get('include') === 'config_context' && { config_context };
+  return { ...object, ...context, role: shown(role.name), status: shown(status.label), location: shown(site.name) };
+}
+
+const asNetbox = ({ config_context, ...object }, query) =>
+  query.get('exclude') === 'config_context' ? object : { ...object, config_context };
+
+function pageOf(objects, url, maxPageSize, isNautobot) {
   const query = url.searchParams;
   const matching = objects
     .filter((object) =>
@@ -63,7 +91,7 @@ function pageOf(objects, url, maxPageSize) {
     count: matching.length,
     next: offset + limit < matching.length ? link(offset + limit) : null,
     previous: offset > 0 ? link(Math.max(0, offset - limit)) : null,
-    results: matching.slice(offset, offset + limit),
+    results: matching.slice(offset, offset + limit).map((one) => (isNautobot ? asNautobot : asNetbox)(one, query)),
   };
 }
 
@@ -71,7 +99,7 @@ function pageOf(objects, url, maxPageSize) {
  * Change `devices` and `virtualMachines` at will. `intercept(url, page)` sees each page before it is sent,
  * and may answer in its place with `{ status, headers, body }`.
  */
-export async function startNetbox({ token = 'f00d'.repeat(10), maxPageSize = 1000, tls = undefined } = {}) {
+export async function startNetbox({ token = 'f00d'.repeat(10), maxPageSize = 1000, tls = undefined, isNautobot = false } = {}) {
   const answer = async (request) => {
     const url = new URL(request.url, netbox.url);
     netbox.requests.push(url);
@@ -82,7 +110,9 @@ export async function startNetbox({ token = 'f00d'.repeat(10), maxPageSize = 100
     if (!lists[url.pathname]) return { status: 404, body: '<h1>Page Not Found</h1>' };
     const expected = `${token.startsWith('nbt_') ? 'Bearer' : 'Token'} ${token}`;
     if (request.headers.authorization !== expected) return { status: 403, body: { detail: 'Invalid token' } };
-    const page = pageOf(lists[url.pathname], url, maxPageSize);
+    const unknown = isNautobot && [...url.searchParams.keys()].find((name) => !PARAMETERS.includes(name));
+    if (unknown) return { status: 400, body: { [unknown]: ['Unknown filter field'] } };
+    const page = pageOf(lists[url.pathname], url, maxPageSize, isNautobot);
     return (await netbox.intercept?.(url, page)) ?? { body: page };
   };
   const serve = async (request, response) => {

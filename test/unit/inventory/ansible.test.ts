@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { fixture, machine, read } from './support.ts';
+import { fixture, machine, read, readWhole } from './support.ts';
 
 it('reads groups as roles and variables as attributes, without passwords', () => {
   expect(read(fixture('ansible-list.json')).machines).toEqual([
@@ -11,6 +11,7 @@ it('reads groups as roles and variables as attributes, without passwords', () =>
       addresses: ['10.0.0.7'],
       attributes: { rack: 'r7', gpus: '8', node_taints: 'gpu=true:NoSchedule,spot=true:NoSchedule' },
       labels: { 'example.com/team': 'search' },
+      taints: ['gpu', 'spot'].map((key) => ({ key, value: 'true', effect: 'NoSchedule' })),
     }),
   ]);
 });
@@ -36,4 +37,64 @@ it('keeps secrets out of the attributes, however their names are spelt', () => {
   const variables = Object.fromEntries([...secrets, ...harmless].map((name) => [name, 'x']));
   const [{ attributes }] = read({ _meta: { hostvars: { a: variables } } }).machines;
   expect(Object.keys(attributes)).toEqual(harmless);
+});
+
+const hostWith = (variables, spec?) => readWhole({ _meta: { hostvars: { a: variables } } }, spec);
+
+it.each([
+  ['a map', { node_labels: { 'example.com/disk': 'nvme', tier: 2 } }],
+  ['a list', { node_labels: ['example.com/disk=nvme', { __ansible_unsafe: 'tier=2' }] }],
+  ['text', { node_labels: 'example.com/disk=nvme, tier=2' }],
+  ['text with spaces', { node_labels: 'example.com/disk = nvme tier="2"' }],
+  ["a map in an INI file's group variables", { node_labels: `{'example.com/disk': 'nvme', "tier": 2}` }],
+  ['a list there', { node_labels: "['example.com/disk=nvme', 'tier=2']" }],
+  ['rke2_config', { rke2_config: { 'node-label': ['example.com/disk=nvme'] }, node_labels: ['tier=2'] }],
+  [
+    "rke2-ansible's layers",
+    {
+      host_rke2_config: { 'node-label': ['tier=2'] },
+      cluster_rke2_config: { 'node-label': ['tier=1', 'example.com/disk=nvme'], token: 'do-not-copy' },
+    },
+  ],
+])('reads labels from %s', (_how, variables) => {
+  const { machines, warnings } = hostWith(variables);
+  expect([machines[0].labels, warnings]).toEqual([{ 'example.com/disk': 'nvme', tier: '2' }, []]);
+  expect(JSON.stringify(machines)).not.toContain('do-not-copy');
+});
+
+it.each([
+  { node_taints: ['example.com/db=true:NoSchedule', 'spot:NoExecute'] },
+  { node_taints: 'example.com/db=true:NoSchedule,spot=:NoExecute' },
+  { node_taints: '["example.com/db=true:NoSchedule", "spot:NoExecute"]' },
+  { node_taints: [{ key: 'example.com/db', value: true, effect: 'NoSchedule' }, { key: 'spot', effect: 'NoExecute' }] },
+  { group_rke2_config: { 'node-taint': ['example.com/db=true:NoSchedule'] }, node_taints: ['spot:NoExecute'] },
+])('reads taints from %j', (variables) => {
+  expect(hostWith(variables).machines[0].taints).toEqual([
+    { key: 'example.com/db', value: 'true', effect: 'NoSchedule' },
+    { key: 'spot', value: '', effect: 'NoExecute' },
+  ]);
+});
+
+it.each([
+  [{ node_labels: '{{ base_labels | combine(own) }}' }, 'labels.tier', 'node_labels are not read'],
+  [{ node_taints: ['db=true:NoShedule'] }, 'taints', 'node_taints are not read'],
+])('does not take %j for none', (variables, fact, warning) => {
+  const { machines, warnings, isUntold } = hostWith(variables);
+  expect([warnings, isUntold(machines[0], fact)]).toEqual([[expect.stringContaining(warning)], true]);
+});
+
+it('names the variables that it leaves out, until a Source maps them', () => {
+  const variables = { disks: { sda: 'ssd' }, license_key: 'k', ansible_user: 'ops' };
+  expect(hostWith(variables).warnings).toEqual([expect.stringMatching(/maps.*: disks$/), expect.stringMatching(/secrets.*: license_key$/)]);
+  const attributes = { disk: 'record.disks.sda', license_key: 'attributes.license_key' };
+  expect(hostWith(variables, { fields: { attributes } })).toMatchObject({
+    machines: [{ attributes: { disk: 'ssd', license_key: 'k' } }],
+    warnings: [],
+  });
+});
+
+it("reads an inventory script's output when it is told the format", () => {
+  expect(read({ gpu: ['a'], etcd: { hosts: ['a'] } }, { format: 'ansible' }).machines).toEqual([
+    machine('a', { roles: ['etcd', 'gpu'] }),
+  ]);
 });

@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { MAX_INVENTORY_BYTES, readInventory } from '../../../lib/inventory/files/read.ts';
-import { fixture, machine, namesIn, read, sourceWith } from './support.ts';
+import { fixture, machine, namesIn, read, readWhole, sourceWith } from './support.ts';
 
 const FLEET = [
   machine('w-1', {
@@ -41,6 +41,21 @@ describe.each(['json', 'jsonl', 'yaml', 'csv'])('a %s file', (format) => {
 
 it('reads the characters in which Windows-1252 differs from Latin-1', () => {
   expect(read(Buffer.from('name,note\na,\x80 \x92', 'latin1')).machines[0].attributes.note).toBe('€ ’');
+});
+
+it('finds the encoding from a character far into the file', () => {
+  const text = `name,site\n${Array.from({ length: 20_000 }, (_, n) => `worker-${n},fra\n`).join('')}last,Genève`;
+  expect(read(Buffer.from(text, 'latin1')).machines.at(-1).attributes.site).toBe('Genève');
+});
+
+it('warns of a character that could not be decoded', () => {
+  const bytes = Buffer.concat([Buffer.from('\ufeffname,site\na,Z'), Buffer.from([0xfc]), Buffer.from('rich')]);
+  expect(readWhole(bytes).warnings).toEqual(['f: line 2 has a damaged character']);
+});
+
+it('keeps JSON numbers as they were typed, and a tab inside quotes', () => {
+  const text = '[{"name": 007, "attributes": {"a": 1.10, "b": 1e3, "c": "x: 01,\ty", "d": -08}}] // 01,';
+  expect(read(text).machines).toEqual([machine('007', { attributes: { a: '1.10', b: '1e3', c: 'x: 01,\ty', d: '-08' } })]);
 });
 
 it.each([
@@ -114,7 +129,10 @@ it.each([
   ['too many cells', `name,rack\n${','.repeat(15_000_001)}`, 'f: has more than 15,000,000 values'],
   ['too many lines', '\n'.repeat(20_000_001), 'f: has more than 20,000,000 lines'],
   ['a NUL', 'name\na\0', 'f: has a NUL character on line 2'],
-  ['a workbook', 'PK\x03\x04', 'save it as CSV'],
+  ['JSON that has lost its opening bracket', '{"name": "a"},\n{"name": "b"}]', 'f:1: invalid JSON'],
+  ['JSON with a bracket too many', '[{"name": "a"}]]', 'f:1: invalid JSON'],
+  ['an old workbook', Buffer.from('d0cf11e0a1b11ae1', 'hex'), 'save it as .xlsx'],
+  ['a configuration', 'apiVersion: nodesync.io/v1\nkind: Fleet', 'a configuration goes with -c'],
   ['a web page', '<html><body>Log in</body></html>', 'f: is not an inventory'],
   ['too many bytes', Buffer.alloc(MAX_INVENTORY_BYTES + 1), 'f: is larger than 256 MiB'],
 ])('refuses %s', (_what, content, message) => {

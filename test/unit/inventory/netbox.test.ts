@@ -168,6 +168,41 @@ describe('a webhook', () => {
     expect(receive(body, { objects: ['vm'] }).kind).toBe('ignored');
   });
 
+  const pull = { url: 'https://netbox.example.com', tokenSecret: 's' };
+
+  it.each([
+    ['updated', 'dcim.rack', 'pull'],
+    ['updated', 'site', 'pull'],
+    ['created', 'extras.configcontext', 'pull'],
+    ['created', 'dcim.rack', 'ignored'],
+    ['updated', 'dcim.cable', 'ignored'],
+  ])('that says %s of a %s gives a source with pull: %s', (event, object_type, kind) => {
+    const body = { event, object_type, timestamp: TIME, data: { id: 2, name: 'R10' } };
+    expect([receive(body, { type: 'netbox', pull }).kind, receive(body).kind]).toEqual([kind, 'ignored']);
+  });
+
+  it('does not strip a machine of what only the API tells', () => {
+    const body = webhookBody('updated', device(1, 'a', { config_context: { pods: 150 } }));
+    const spec = { type: 'netbox', fields: { attributes: { pods: 'record.config_context.pods' } } };
+    expect(receive(body, { ...spec, pull })).toEqual({ kind: 'pull' });
+    expect(receive(body, spec)).toEqual({ kind: 'rejected', reason: expect.stringContaining('config_context') });
+  });
+
+  it('deletes for an empty field that the filter tests, and not for an absent one', () => {
+    const kindWith = (fields, attributes) =>
+      receive(webhookBody('updated', device(1, 'a', fields)), { filter: { attributes } }).kind;
+    expect(kindWith({ custom_fields: { k8s: null } }, { k8s: '*' })).toBe('events');
+    expect(kindWith({ custom_fields: { renamed: 'x' } }, { k8s: '*' })).toBe('ignored');
+    const { tags, ...cut } = device(1, 'a');
+    expect(receive(webhookBody('updated', cut), { filter: { attributes: { tags: 'k8s' } } }).kind).toBe('rejected');
+  });
+
+  it('follows a rename under the same id', () => {
+    expect(receive(webhookBody('updated', device(3, 'w-4'))).events).toMatchObject([
+      { machine: { id: 'device-3', name: 'w-4' } },
+    ]);
+  });
+
   const valid = webhookBody('updated', device(1, 'a'));
   const deep = JSON.parse('['.repeat(50_000) + ']'.repeat(50_000));
   it.each([

@@ -185,7 +185,8 @@ describe('a damaged file', () => {
             listing = read(list.reduce(damage, original));
           } catch (thrown) {
             expect(thrown).toBeInstanceOf(InputError);
-            expect(thrown.message).toMatch(CLEAR);
+            // A suggested Source follows on lines of its own.
+            expect(thrown.message.replace(/-c:\n\n[^]*/, (text) => text.replaceAll('\n', ''))).toMatch(CLEAR);
             return;
           }
           for (const machine of listing.machines) expect(machineSchema.parse(machine)).toEqual(machine);

@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { isPulled, pullInterval, sourceSpecSchema } from '../../../lib/model/api/source.ts';
 import { describeIssues, validate } from '../../../lib/util/validation.ts';
-import { machine, namesIn, read, sourceWith } from './support.ts';
+import { machine, namesIn, read, readWhole, sourceWith } from './support.ts';
 
 const netbox = (pull) => ({
   type: 'netbox',
@@ -21,6 +21,9 @@ it.each([
   [{ pull: { url: 'https://netbox.example.com' } }, 'pull: needs a type'],
   [{ type: 's3' }, 'pull: is required'],
   [{ fields: { zone: 'rak' } }, 'did you mean "rack"?'],
+  [{ fields: { zone: 'record..zone' } }, 'record.PATH'],
+  [{ records: 'spec[hosts' }, 'expected a path'],
+  [{ format: 'excel' }, 'expected one of'],
   [{ filter: { roles: [] } }, 'filter.roles: must not be empty'],
   [netbox({ url: 'http://netbox.example.com' }), 'must start with https://'],
   [netbox({ url: 'https://ops:pw@netbox.example.com' }), 'without credentials'],
@@ -60,6 +63,14 @@ describe('fields', () => {
   });
 });
 
+it('warns of a mapping that matches nothing', () => {
+  const fields = { zone: 'attributes.room', pool: 'attributes.pol', rack: ['attributes.shelf', 'attributes.site'] };
+  expect(readWhole('name,room,site\na,,fra', { fields }).warnings).toEqual([
+    expect.stringContaining("attributes.pol, which the Source's fields.pool needs; it matches nothing"),
+    "f: the Source's fields.zone matches nothing: no record has a value at attributes.room",
+  ]);
+});
+
 describe('filter', () => {
   const records = [
     { name: 'a', state: 'active', roles: ['k8s-worker'], attributes: { tags: 'gpu,kubernetes' } },
@@ -72,7 +83,7 @@ describe('filter', () => {
     [{ roles: 'k8s-*', states: ['staged', 'active'] }, ['a']],
     [{ attributes: { tags: 'kubernetes' } }, ['a']],
     [{ names: 'b' }, ['b']],
-    [{ racks: '*' }, []],
+    [{ states: 'activ' }, []],
   ])('%j keeps %j, and does not check the others', (filter, names) => {
     const listing = read(records, { filter });
     expect([namesIn(listing), listing.rejected, listing.deleted]).toEqual([names, [], []]);
@@ -82,13 +93,21 @@ describe('filter', () => {
     const listing = read([{ name: 'a', attributes: 'site=fra' }], {
       filter: { attributes: { site: 'fra' } },
     });
-    expect(listing.rejected).toEqual([{ id: 'a', message: expect.stringContaining('expected a map') }]);
+    expect(listing.rejected[0]).toEqual({ id: 'a', message: expect.stringContaining('expected a map') });
   });
 
   it('does not drop a record because the field that it tests is mistyped', () => {
     const listing = read([{ name: 'a', stat: 'active' }], { filter: { states: 'active' } });
-    expect(listing.rejected).toEqual([
-      { id: 'a', message: expect.stringContaining('did you mean "state"?') },
+    expect(listing.rejected[0]).toEqual({ id: 'a', message: expect.stringContaining('did you mean "state"?') });
+  });
+
+  it('is an error when no record has the field that it tests, and a warning when none passes', () => {
+    expect(read(records, { filter: { racks: '*' } }).rejected).toEqual([
+      { message: "f: no column or field tells rack, which the Source's filter.racks needs" },
     ]);
+    expect(readWhole([{ name: 'a', rack: null }], { filter: { racks: '*' } })).toMatchObject({
+      rejected: [],
+      warnings: ["f: no record passes the Source's filter"],
+    });
   });
 });

@@ -5,10 +5,16 @@ import { sourceSpecSchema } from '../../../lib/model/api/source.ts';
 export const sourceWith = (spec = {}) => sourceSpecSchema.parse(spec);
 
 /** Reads text, bytes, or any other value as JSON. */
-export function read(content, spec = {}) {
+export function readWhole(content, spec = {}) {
   const text =
     typeof content === 'string' || Buffer.isBuffer(content) ? content : JSON.stringify(content, null, 2);
   return readInventory(Buffer.from(text), { name: 'f', source: sourceWith(spec) });
+}
+
+/** The records of a file, without what is said about it. */
+export function read(content, spec = {}) {
+  const { machines, deleted, rejected, stated } = readWhole(content, spec);
+  return { machines, deleted, rejected, ...(stated && { stated }) };
 }
 
 export const fixture = (name) => readFileSync(new URL(`fixtures/${name}`, import.meta.url), 'utf8');
