@@ -1,5 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { describe, expect, it, onTestFinished } from 'vitest';
+import { absenceFrom } from '../../lib/inventory/listing.ts';
 import { listSource } from '../../lib/inventory/pull.ts';
 import { webhookEvents } from '../../lib/inventory/sources/netbox/webhook.ts';
 import { sourceSpecSchema } from '../../lib/model/api/source.ts';
@@ -66,6 +67,34 @@ it('asks only for the objects and records that the source wants', async () => {
   expect(idsIn(snapshot)).toEqual(['device-3']);
 });
 
+it('asks for config contexts only when the Source maps them', async () => {
+  const netbox = await netboxWith(0);
+  netbox.devices = [device(1, 'w-1', { config_context: { pods: 150 } })];
+  await list(netbox);
+  expect(netbox.requests.at(-1).searchParams.get('exclude')).toBe('config_context');
+  const { listing } = await list(netbox, { fields: { attributes: { pods: 'record.config_context.pods' } } });
+  expect(listing.machines[0].attributes.pods).toBe('150');
+});
+
+it('proves no machine gone once the custom field that the filter tests has been renamed', async () => {
+  const netbox = await netboxWith(0);
+  netbox.devices = [device(1, 'w-1', { custom_fields: { renamed: 'edge' } })];
+  const { listing } = await list(netbox, { filter: { attributes: { k8s: '*' } } });
+  expect(listing.rejected).toEqual([{ message: expect.stringContaining('attributes.k8s') }]);
+  expect(absenceFrom(listing)('device-1')).toBe(false);
+});
+
+it('lists Nautobot, and confirms deletions by UUID', async () => {
+  const uuid = (n) => `0000000${n}-aaaa-4bbb-8ccc-dddddddddddd`;
+  const netbox = await netboxWith(0, { isNautobot: true });
+  netbox.devices = [1, 2, 3, 4].map((n) => device(uuid(n), `w-${n}`, { role: 'GPU Worker', config_context: { pods: n } }));
+  const fields = { attributes: { pods: 'record.config_context.pods' } };
+  const { listing, confirmGone } = await list(netbox, { type: 'nautobot', fields });
+  expect(listing).toMatchObject({ machines: { length: 4 }, rejected: [] });
+  expect(listing.machines[0]).toMatchObject({ id: `device-${uuid(1)}`, roles: ['gpu-worker'], state: 'active', zone: 'fra', attributes: { pods: '1' } });
+  expect(await confirmGone([`device-${uuid(1)}`, `device-${uuid(9)}`])).toEqual([`device-${uuid(9)}`]);
+});
+
 describe('while records shift between pages', () => {
   it('skips none when an earlier one is deleted', async () => {
     const netbox = await netboxWith(7);
@@ -114,6 +143,7 @@ it.each([
     'Select a valid choice',
   ],
   ['a login page', () => ({ body: '<form>' }), 'not a page of the NetBox API'],
+  ['without a count', (page) => ({ body: { ...page, count: null } }), 'not a page of the NetBox API'],
   ['an early end', (page) => ({ body: { ...page, next: null } }), 'gave 6 of 7 records'],
   ['nothing', (page) => ({ body: { ...page, results: [] } }), 'gave 3 of 7 records'],
 ])('fails when the second page is %s', async (_what, answer, message) => {

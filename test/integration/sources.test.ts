@@ -5,7 +5,8 @@ import { configFolder, file } from '../support/cli.ts';
 import { deletion, names, role, source, upsert } from '../support/documents.ts';
 import { eventually } from '../support/eventually.ts';
 import { useFleet } from '../support/fleet.ts';
-import { device, sign, startNetbox, webhookBody } from '../support/netbox.ts';
+import { exportOf, pageOf } from '../support/netbox-export.ts';
+import { device, rack, sign, startNetbox, virtualMachine, webhookBody } from '../support/netbox.ts';
 import { startProxy } from '../support/proxy.ts';
 
 const { clusters, deploy } = useFleet(['fra']);
@@ -134,6 +135,40 @@ it('heals a lost update and a lost delete from the NetBox API, without undoing a
   await clusters.fra.hasLabels('n1', {});
   await d.sweep();
   expect(await clusters.fra.labels('n2')).toEqual({ [role('newer')]: '' });
+});
+
+it('reads the source again when a related object changes, and once more for a change during that reading', async () => {
+  const { netbox, d } = await pulling(1);
+  const rename = (slug) => {
+    netbox.devices = [inFra(0, { role: slug })];
+    return call(d, { ...webhookBody('updated', inFra(0)), object_type: 'dcim.devicerole' });
+  };
+  netbox.intercept = async (url) => {
+    if (!url.pathname.includes('virtual-machines')) return;
+    netbox.intercept = undefined;
+    await Promise.all([rename('second'), rename('second')]);
+    await eventually(async () => expect((await d.deployment.sources.state('netbox')).isRequested).toBe(true));
+  };
+  expect(await rename('first')).toBe(202);
+  await hasRole('n0', 'second');
+  expect(await takeDeadLetters(d.deployment, 10)).toEqual([]);
+});
+
+it('sends an export that lacks columns and virtual machines without losing either', async () => {
+  const d = await deploy();
+  const devices = [inFra(1, { rack: rack('R1') }), inFra(2)];
+  await d.cli('send', '-i', file([pageOf(devices), pageOf([virtualMachine(1, 'v1', { cluster: 'fra' })])]));
+  const stored = async () => Object.fromEntries([...(await d.deployment.inventory.records('default'))].map(([id, { machine }]) => [id, machine]));
+  await eventually(async () => expect(Object.keys(await stored())).toHaveLength(3));
+  const before = await stored();
+
+  const view = exportOf([{ ...devices[0], status: { value: 'staged', label: 'Staged' } }], (title) => !['ID', 'Rack', 'Cluster'].includes(title));
+  const { status, stderr } = await d.cli('send', '-i', file(view), '--prune');
+  expect(status).toBe(0);
+  expect(stderr).toMatch(/as a NetBox export of devices \(--format netbox\).*cannot tell cluster, rack.*lists no virtual machines/s);
+  await eventually(async () =>
+    expect(await stored()).toEqual({ ...before, 'device-1': { ...before['device-1'], state: 'staged' }, 'device-2': null }),
+  );
 });
 
 it('heals a record that has a version, and leaves it in that order', async () => {

@@ -9,7 +9,7 @@ import { printable, quote, someOf } from '../../util/text.ts';
 import { rejected } from '../admit.ts';
 import { ownField, textOf, type Draft } from '../draft.ts';
 import { unwrap } from '../envelopes.ts';
-import { mentions } from '../mapping/fields.ts';
+import { readsRecord } from '../mapping/fields.ts';
 import { valueAt } from '../mapping/paths.ts';
 import { askSources } from '../sources/index.ts';
 import { netbox } from '../sources/netbox/index.ts';
@@ -55,7 +55,7 @@ class DocumentReader {
     this.#reading = reading;
     this.#entries = parsed.broken.map(({ line, message }) => fault(line, message));
     this.#forced = source.format && askSources((kind) => (kind.format === source.format ? kind : undefined));
-    this.#isMapped = mentions(source, 'record');
+    this.#isMapped = readsRecord(source);
   }
 
   read(): Contents {

@@ -1,5 +1,6 @@
 // A Source's `fields`. They see a record in the shape of a machine, whatever format it came in, and as it came.
-import type { SourceSpec } from '../../model/api/source.ts';
+import { recordSteps } from '../../model/api/record-path.ts';
+import { isExpression, type SourceSpec } from '../../model/api/source.ts';
 import { isRecord } from '../../util/hash.ts';
 import { InputError, messageOf } from '../../util/problem.ts';
 import type { FieldIssue } from '../../util/validation.ts';
@@ -44,6 +45,9 @@ const wordsIn = (text: string): string => ` ${text.toLowerCase().replace(/[^\w-]
 /** Whether `fields` read a key of this name anywhere. */
 export const mentions = (source: SourceSpec, key: string): boolean =>
   entriesOfFields(source).some(({ from }) => from.some((text) => wordsIn(text).includes(wordsIn(key))));
+
+export const readsRecord = (source: SourceSpec): boolean =>
+  entriesOfFields(source).some(({ from }) => from.some((text) => isExpression(text) || recordSteps(text)));
 
 /** The expressions that could not work on any record. Paths are relative to `spec`. */
 export function lintFields(source: SourceSpec): FieldIssue[] {
