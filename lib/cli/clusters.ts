@@ -2,13 +2,13 @@
 import { uniq } from 'es-toolkit';
 import pMap from 'p-map';
 import { KubeconfigFile } from '../clusters/kubeconfig-file.ts';
-import { absenceFrom, keyIn, type Listing } from '../inventory/listing.ts';
+import { coverageOf, pruningLimit, type Listing, type Rejection } from '../inventory/listing.ts';
 import { KubeApi } from '../kubernetes/api.ts';
 import { withRoute } from '../kubernetes/endpoint.ts';
 import { ClusterError } from '../kubernetes/errors.ts';
 import { clusterSettings, sourceSettings, type ClusterSettings, type Config } from '../model/api/config.ts';
-import { sourceOf } from '../model/api/machine.ts';
 import type { ClusterFault } from '../model/stored/status.ts';
+import { spareUntold } from '../operations/untold.ts';
 import { Rulebook } from '../rules/intent.ts';
 import { loadFromFile } from '../sync/load-from-file.ts';
 import type { Loader } from '../sync/sync.ts';
@@ -78,7 +78,11 @@ export async function targetsOfFile(
   if (prune && unsearched.length > 0)
     note(`Not pruning in ${someOf(unsearched)}, which neither the file nor a Cluster document names.`);
 
+  const limit = prune && pruningLimit(listing);
+  if (limit) note(`warning: ${limit}`);
+
   const covers = coverageOf(listing, source, prune);
+  const onSpared = reporterFor(listing);
   const targets = names.map((name): LiveTarget => {
     const input = {
       rulebook: new Rulebook(config, name),
@@ -89,22 +93,22 @@ export async function targetsOfFile(
     };
     const open = async (): Promise<Required<Loader>> => {
       const api = await connect(input.rulebook.cluster, kubeconfig);
-      return { api, load: () => loadFromFile(api, input, systemClock) };
+      return { api, load: async () => spareUntold(await loadFromFile(api, input, systemClock), listing, onSpared) };
     };
     return { name, open };
   });
   return { targets, listing };
 }
 
-function coverageOf(listing: Listing, source: string, prune: boolean): (key: string) => boolean {
-  const named = new Set(
-    [...listing.machines.map(({ id }) => id), ...listing.deleted].map((id) => keyIn(listing, source, id)),
-  );
-  if (prune && listing.rejected.some(({ id }) => id === undefined))
-    note('warning: nothing is pruned, because a bad record could be any machine');
-  const isAbsent = absenceFrom(listing);
-  return (key) =>
-    named.has(key) || (prune && sourceOf(key) === source && isAbsent(key.slice(source.length + 1)));
+/** Counts a machine that was left alone among the bad records, once however often its cluster is read. */
+function reporterFor({ rejected }: Listing): (spared: Rejection) => void {
+  const reported = new Set<string | undefined>();
+  return (spared) => {
+    if (reported.has(spared.id)) return;
+    if (reported.add(spared.id).size <= 20) note(`error: ${spared.message}`);
+    else if (reported.size === 21) note('error: more machines are left as they are; -o json lists them');
+    rejected.push(spared);
+  };
 }
 
 /** A deployment's clusters with their stored inventory. Those that the kubeconfig reaches are read live. */

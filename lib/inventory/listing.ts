@@ -1,5 +1,5 @@
 import type { MachineEvent } from '../model/api/event.ts';
-import { machineKey, type Machine } from '../model/api/machine.ts';
+import { machineKey, sourceOf, type Machine } from '../model/api/machine.ts';
 import type { Format } from '../model/api/source.ts';
 
 export interface Rejection {
@@ -51,6 +51,16 @@ export function absenceFrom(
   const present = new Set([...machines, ...rejected].map(({ id }) => id));
   if (isPartial || present.has(undefined)) return () => false;
   return (id) => !present.has(id) && (scope?.includes(id, stored?.get(id)) ?? true);
+}
+
+/** Whether a file speaks for the machine with this key, so that a node which it no longer matches is an orphan. */
+export function coverageOf(listing: Listing, source: string, prune: boolean): (key: string) => boolean {
+  // A machine whose cluster the file cannot tell has not left the one that it is in.
+  const placed = listing.machines.filter((machine) => !listing.isUntold?.(machine, 'cluster'));
+  const named = new Set([...placed.map(({ id }) => id), ...listing.deleted].map((id) => keyIn(listing, source, id)));
+  const isAbsent = absenceFrom(listing);
+  return (key) =>
+    named.has(key) || (prune && sourceOf(key) === source && isAbsent(key.slice(source.length + 1)));
 }
 
 /** Why `--prune` does less than it was asked to. */

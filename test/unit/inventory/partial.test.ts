@@ -1,0 +1,160 @@
+// Cutting records, pages or columns from a listing removes no value, unless the guard holds it or an error says so.
+import fc from 'fast-check';
+import { describe, expect, it } from 'vitest';
+import { absenceFrom, coverageOf, pruningLimit } from '../../../lib/inventory/listing.ts';
+import { absentIds, keepUntold } from '../../../lib/inventory/stored.ts';
+import { applyToCluster } from '../../../lib/operations/apply.ts';
+import { spareUntold } from '../../../lib/operations/untold.ts';
+import { Rulebook } from '../../../lib/rules/intent.ts';
+import { loadFromFile } from '../../../lib/sync/load-from-file.ts';
+import { InputError } from '../../../lib/util/problem.ts';
+import { configOf, rule } from '../../support/documents.ts';
+import { exportOf, pageOf } from '../../support/netbox-export.ts';
+import { device, rack, related, virtualMachine } from '../../support/netbox.ts';
+import { NOW } from '../../support/planning.ts';
+import { ManualClock } from '../../support/simulation/clock.ts';
+import { MemoryCluster } from '../../support/simulation/memory-cluster.ts';
+import { namesIn, readWhole } from './support.ts';
+
+const shared = { cluster: 'fra', tags: [related('kubernetes'), related('ssd')], custom_fields: { tier: 'gold', team: 'db' } };
+const DEVICES = [1, 2, 3].map((id) => device(id, `d${id}`, { ...shared, role: 'gpu', rack: rack(`r${id}`, 'f') }));
+const VMS = [1, 2].map((id) => virtualMachine(id, `v${id}`, { ...shared, memory: 4096 }));
+
+const CONFIG = configOf(
+  rule('facts', { labels: { rack: '${machine.rack}', memory: '${machine.attributes.memory}' }, copyLabels: ['team'] }),
+  rule('gold', { match: { attributes: { tier: ['gold'] }, zones: ['fra'] }, taints: [{ key: 'gold', effect: 'PreferNoSchedule' }] }),
+);
+
+const SOURCES = [
+  { type: 'netbox' },
+  { type: 'netbox', filter: { attributes: { tags: 'kubernetes' }, states: 'active' } },
+  { type: 'netbox', fields: { roles: ['roles', 'attributes.tags'], labels: { team: 'attributes.team' } }, filter: { clusters: 'fra' } },
+  { type: 'netbox', fields: { id: 'name', rack: ['attributes.shelf', 'rack'] } },
+];
+
+const WHOLE = [pageOf(DEVICES), pageOf(VMS)];
+const without = (object, keys) => Object.fromEntries(Object.entries(object).filter(([key]) => !keys.includes(key)));
+const some = (items) => fc.subarray(items, { maxLength: Math.min(3, items.length) });
+
+/** Pages of one record each, by offset or by cursor, of which any may be missing or have lost fields. */
+const cutPages = fc
+  .tuple(fc.boolean(), some([...DEVICES, ...VMS]), some([...Object.keys(DEVICES[0]), 'memory']), some(['tier', 'team']))
+  .map(([isCursor, lost, fields, customFields]) =>
+    [DEVICES, VMS].flatMap((list) =>
+      list.flatMap((object, index) => {
+        const cut = without({ ...object, custom_fields: without(object.custom_fields, customFields) }, fields);
+        const links = { count: isCursor ? null : list.length, next: index + 1 < list.length ? 'more' : null };
+        return lost.includes(object) ? [] : [pageOf([cut], links)];
+      }),
+    ),
+  )
+  .filter((pages) => pages.length > 0);
+
+const cutExport = fc
+  .constantFrom(DEVICES, VMS)
+  .chain((list) => some(exportOf(list).split('\r')[0].split(',')).map((titles) => exportOf(list, (title) => !titles.includes(title))));
+
+const cut = fc.oneof(cutPages, cutExport, fc.constantFrom(pageOf(DEVICES), pageOf(VMS), pageOf([])));
+
+/** Undefined when the file is refused. */
+function tryReading(content, source) {
+  try {
+    return readWhole(content, source);
+  } catch (thrown) {
+    if (!(thrown instanceof InputError)) throw thrown;
+  }
+}
+
+/** What `apply --prune` does in one cluster. */
+async function apply(cluster, listing, approve = true) {
+  const clock = new ManualClock(NOW);
+  const records = listing.machines.map((machine) => ({ key: `default/${machine.id}`, machine }));
+  const input = { rulebook: new Rulebook(CONFIG, 'fra'), records, covers: coverageOf(listing, 'default', true), approve };
+  const load = async () => spareUntold(await loadFromFile(cluster, input, clock), listing, (one) => listing.rejected.push(one));
+  return applyToCluster({ api: cluster, load }, { clock, wait: false, onProgress() {} });
+}
+
+const valuesIn = ({ nodes }) =>
+  [...nodes.values()].map(({ metadata, spec }) => ({ labels: { ...metadata.labels }, taints: spec.taints }));
+
+async function clusterWith(source, content = WHOLE, names = [...DEVICES, ...VMS].map(({ name }) => name)) {
+  const cluster = new MemoryCluster('fra', new ManualClock(NOW));
+  for (const name of names) cluster.addNode(name);
+  await apply(cluster, readWhole(content, source));
+  return cluster;
+}
+
+it('takes nothing from a node, even with the guard out of the way', async () => {
+  let applied = 0;
+  await fc.assert(
+    fc.asyncProperty(fc.constantFrom(...SOURCES), fc.noBias(cut), async (source, content) => {
+      const listing = tryReading(content, source);
+      if (!listing) return;
+      const cluster = await clusterWith(source);
+      const before = valuesIn(cluster);
+      expect(before[0]).toMatchObject({ labels: { rack: 'r1' }, taints: [{ key: 'gold' }] });
+      await apply(cluster, listing);
+      expect(valuesIn(cluster)).toEqual(before);
+      applied += Number(listing.machines.length > 0);
+    }),
+    { numRuns: 120 },
+  );
+  expect(applied).toBeGreaterThan(60);
+});
+
+const storedFrom = (listing) => new Map(listing.machines.map((machine) => [machine.id, { machine }]));
+
+it('deletes no stored machine, and takes no fact that the Source reads or the form lacks from one', () => {
+  fc.assert(
+    fc.property(fc.constantFrom(...SOURCES), fc.noBias(cut), (source, content) => {
+      const [records, read] = [storedFrom(readWhole(WHOLE, source)), tryReading(content, source)];
+      if (!read) return;
+      const { listing } = keepUntold(read, records);
+      expect(absentIds(listing, records)).toEqual([]);
+      for (const machine of listing.machines) expect(machine).toEqual(records.get(machine.id).machine);
+    }),
+    { numRuns: 300 },
+  );
+});
+
+it('still removes what a whole listing has lost', async () => {
+  const [source] = SOURCES;
+  const edited = exportOf([{ ...DEVICES[0], rack: null }, DEVICES[1]]);
+  const cluster = await clusterWith(source);
+  await apply(cluster, readWhole(edited, source));
+  expect([cluster.withLabel('rack'), cluster.tainted()]).toEqual([['d2'], ['d1', 'd2', 'v1', 'v2']]);
+  expect(absentIds(readWhole(edited, source), storedFrom(readWhole(WHOLE, source)))).toEqual(['device-3']);
+});
+
+it('names the value and the fact when it leaves a node alone', async () => {
+  const listing = readWhole(exportOf(DEVICES, (title) => title !== 'Rack'));
+  await apply(await clusterWith({}), listing);
+  expect(listing.rejected[0].message).toBe(
+    'd1 is left as it is: its label rack depends on rack, which the file cannot tell; add that column or field',
+  );
+});
+
+it('leaves rows that are cut from a plain table to the guard', async () => {
+  const table = (count) => ['name,rack', ...Array.from({ length: count }, (_, n) => `n${n},r1`)].join('\n');
+  const cluster = await clusterWith({}, table(20), namesIn(readWhole(table(20))));
+  await apply(cluster, readWhole(table(8)), false);
+  expect(cluster.withLabel('rack')).toHaveLength(20);
+});
+
+describe('the cause is named for', () => {
+  it.each([
+    ['a page with a next and no count', pageOf([DEVICES[0]], { count: null, next: 'more' }), 'links to a next page'],
+    ['the last page of a cursor', pageOf([DEVICES[2]], { count: null }), 'pages have no count'],
+    ['devices alone', exportOf(DEVICES), 'lists no virtual machines'],
+    ['virtual machines alone', pageOf(VMS), 'lists no devices'],
+    ['an empty page', pageOf([]), 'does not show that it lists devices or virtual machines'],
+    ['a foreign page', { hosts: [{ name: 'a' }], total: 9 }, 'holds 1 of 9 records', { records: 'hosts' }],
+    ['an error among pages', '{"hosts": [{"name": "a"}]}\n{"error": 500}', 'line 2 has nothing at "hosts"', { records: 'hosts' }],
+    ['a column that a mapping reads', 'name\na', "the Source's fields.zone needs", { fields: { zone: 'attributes.site' } }],
+    ['a part of a Node list', { kind: 'NodeList', metadata: { continue: 'x' }, items: [] }, 'links to a next page'],
+  ])('%s', (_what, content, cause, source = {}) => {
+    const listing = readWhole(content, source);
+    expect([...listing.rejected.map(({ message }) => message), ...listing.warnings, pruningLimit(listing)].join()).toContain(cause);
+    expect(['device-9', 'vm-9'].every(absenceFrom(listing))).toBe(false);
+  });
+});
