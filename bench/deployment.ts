@@ -11,6 +11,7 @@ export const rules = (version) => [
   rule('location', {
     labels: { 'example.com/rack': '${machine.rack}', 'example.com/batch': '${machine.attributes.batch}' },
   }),
+  rule('failed', { match: { states: ['failed'] }, cordon: true }),
   rule('version', { labels: { 'example.com/version': version } }),
 ];
 

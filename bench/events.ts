@@ -99,3 +99,21 @@ export async function burst(bench) {
     row('time to settle', time, { unit: 's' });
   }
 }
+
+export async function repair(bench) {
+  const d = await bench.large();
+  heading('A repair, while a change to all 5,000 nodes is held');
+  const approve = await d.prepareRelabel();
+  const isCordoned = async () => (await bench.cluster.node(nodeName(1))).spec.unschedulable === true;
+  async function mark(state) {
+    await d.send(upsert(machine(nodeName(1), { state })));
+    await until(async () => (await isCordoned()) === (state === 'failed'));
+  }
+  const { cordon } = await rounds(bench.rounds, {
+    cordon: () => d.pass().then(() => seconds(() => mark('failed'))),
+    back: () => mark('active'),
+  });
+  row("from a failed machine's event to its cordon", cordon, { unit: 's', atMost: 5 });
+  await d.pass();
+  await approve();
+}

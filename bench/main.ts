@@ -4,15 +4,28 @@ import { availableParallelism, cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { startClusters } from '../test/support/cluster.ts';
 import { deployFor } from './deployment.ts';
-import { burst, events } from './events.ts';
+import { burst, events, repair } from './events.ts';
 import { fleet } from './fleet.ts';
+import { joins } from './joins.ts';
 import { growTo, nodeNames } from './nodes.ts';
 import { coldImport, intent } from './offline.ts';
 import { sweep } from './sweep.ts';
 import { commandLine, farCluster, relabel } from './throughput.ts';
 
 // One cluster grows from each to the next, so the order matters.
-const BENCHMARKS = { coldImport, intent, fleet, farCluster, commandLine, relabel, sweep, events, burst };
+const BENCHMARKS = {
+  coldImport,
+  intent,
+  fleet,
+  farCluster,
+  joins,
+  commandLine,
+  relabel,
+  sweep,
+  events,
+  repair,
+  burst,
+};
 
 const { values, positionals } = parseArgs({
   options: { rounds: { type: 'string', default: '3' } },

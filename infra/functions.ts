@@ -15,6 +15,7 @@ export interface Functions {
   ingest: Function;
   reconcile: Function;
   sweep: Function;
+  watch: Function;
   webhook?: Function;
 }
 
@@ -43,13 +44,17 @@ export function createFunctions(scope: Construct, settings: Settings, props: Nod
   const create = (name: FunctionName, options: FunctionOptions = {}): Function =>
     createFunction(new Construct(scope, name), name, props, { environment, ...options });
 
-  // Only these two talk to anything but AWS.
+  // Only reconcile, watch and sweep talk to anything but AWS.
   const inVpc = props.network && placement(scope, props.network);
+  // The next tick does all that a retry would, so late and failed ticks must not pile up.
+  const onTick = { ...inVpc, retryAttempts: 0, maxEventAge: Duration.minutes(1) };
+  const [ingest, reconcile] = [create('ingest'), create('reconcile', inVpc)];
   return {
-    ingest: create('ingest'),
-    reconcile: create('reconcile', inVpc),
-    // The next tick does all that a retry would, so late and failed ticks must not pile up.
-    sweep: create('sweep', { ...inVpc, retryAttempts: 0, maxEventAge: Duration.minutes(1) }),
+    ingest,
+    reconcile,
+    sweep: create('sweep', onTick),
+    // A cluster knows the role that it was joined with, and no other.
+    watch: create('watch', { ...onTick, role: reconcile.role }),
     webhook: props.webhook
       ? create('webhook', { reservedConcurrentExecutions: props.concurrency?.webhook })
       : undefined,
@@ -75,9 +80,10 @@ function createFunction(
     removalPolicy: removalPolicy ?? RemovalPolicy.RETAIN_ON_UPDATE_OR_DELETE,
   });
   // The role that CDK would make may write to every log group.
-  const role = new Role(scope, 'Role', { assumedBy: new ServicePrincipal('lambda.amazonaws.com') });
+  const role =
+    options.role ?? new Role(scope, 'Role', { assumedBy: new ServicePrincipal('lambda.amazonaws.com') });
   logGroup.grantWrite(role);
-  if (options.vpc) allowInterfaces(role);
+  if (options.vpc && role instanceof Role && !options.role) allowInterfaces(role);
 
   return new Function(scope, 'Function', {
     description: `nodesync ${name}`,

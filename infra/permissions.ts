@@ -1,5 +1,6 @@
 // What each function may do, apart from reaching clusters.
 import { Stack } from 'aws-cdk-lib';
+import { Policy, PolicyStatement } from 'aws-cdk-lib/aws-iam';
 import type { IKey } from 'aws-cdk-lib/aws-kms';
 import { PLACEMENT_EVENT } from '../lib/model/api/placement-event.ts';
 import type { Functions } from './functions.ts';
@@ -11,7 +12,7 @@ import type { Storage } from './storage.ts';
 const RULE_PARTITIONS = ['fleet', 'revisions', 'rules#*'];
 
 export function grantPipeline(functions: Functions, storage: Storage, props: NodesyncProps): void {
-  const { ingest, reconcile, sweep, webhook } = functions;
+  const { ingest, reconcile, sweep, watch, webhook } = functions;
   const { table, events, work } = storage;
 
   allowReceiving(ingest, events.queue);
@@ -27,6 +28,13 @@ export function grantPipeline(functions: Functions, storage: Storage, props: Nod
   allow(reconcile, ['events:PutEvents'], [bus], {
     StringEquals: { 'events:source': PLACEMENT_EVENT.source },
   });
+
+  // It hands clusters over to itself. In the role's own policy, its ARN would be a circular reference.
+  const handOver = new PolicyStatement({
+    actions: ['lambda:InvokeFunction'],
+    resources: [watch.functionArn],
+  });
+  watch.role?.attachInlinePolicy(new Policy(watch, 'HandOver', { statements: [handOver] }));
 
   allowTable(sweep, table, ['GetItem', 'Query', 'PutItem', 'DeleteItem']);
   allowSending(sweep, work.queue, events.queue);

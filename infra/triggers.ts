@@ -52,8 +52,8 @@ export function connectFunctions(
   }
   new Rule(scope, 'Tick', {
     schedule: Schedule.rate(Duration.seconds(TICK_SECONDS)),
-    targets: [
-      new LambdaFunction(functions.sweep, { event: RuleTargetInput.fromObject({}), retryAttempts: 0 }),
-    ],
+    targets: [functions.sweep, functions.watch].map(
+      (target) => new LambdaFunction(target, { event: RuleTargetInput.fromObject({}), retryAttempts: 0 }),
+    ),
   });
 }

@@ -5,6 +5,7 @@ export const FUNCTIONS = {
   ingest: { timeout: 30, memoryMb: 512 },
   reconcile: { timeout: 120, memoryMb: 1769 },
   sweep: { timeout: 900, memoryMb: 1769 },
+  watch: { timeout: 100, memoryMb: 512 },
   webhook: { timeout: 10, memoryMb: 256 },
 } as const;
 

@@ -9,7 +9,7 @@ import { ClusterError } from '../kubernetes/errors.ts';
 import { clusterSettings, sourceSettings, type ClusterSettings, type Config } from '../model/api/config.ts';
 import { sourceOf } from '../model/api/machine.ts';
 import type { ClusterFault } from '../model/stored/status.ts';
-import { Rulebook } from '../rules/intent.ts';
+import { Rulebook, rulesOf } from '../rules/intent.ts';
 import { loadFromFile } from '../sync/load-from-file.ts';
 import type { Loader } from '../sync/sync.ts';
 import { systemClock } from '../util/clock.ts';
@@ -44,6 +44,21 @@ export async function connect(cluster: ClusterSettings, kubeconfig: KubeconfigFi
   );
 }
 
+/** The one cluster that `--cluster` names, or else the kubeconfig's own. */
+export async function connectToOne(
+  { cluster, kubeconfig: path }: Options,
+  config: Config,
+): Promise<{ api: KubeApi; rulebook: Rulebook }> {
+  const kubeconfig = await KubeconfigFile.load(path);
+  const name =
+    cluster ??
+    kubeconfig.currentContext ??
+    (kubeconfig.contexts.length === 1 ? kubeconfig.contexts[0] : undefined);
+  if (name === undefined) throw new InputError('the kubeconfig has no current context; pass --cluster NAME');
+  const rulebook = new Rulebook(config, name);
+  return { rulebook, api: await connect(rulebook.cluster, kubeconfig) };
+}
+
 /** The clusters that an inventory file speaks of. */
 export async function targetsOfFile(
   options: Options & { approve?: boolean },
@@ -53,6 +68,8 @@ export async function targetsOfFile(
     readConfig(options.config),
     KubeconfigFile.load(options.kubeconfig),
   ]);
+  if (options.inventory === false && options.config === undefined)
+    throw new InputError('--no-inventory needs rules; pass -c DIR');
   if (options.config === undefined) note('No -c was given, so only role labels are wanted.');
   const listing = await readListing(options, config);
   const usual = options.cluster ?? kubeconfig.currentContext;
@@ -69,10 +86,12 @@ export async function targetsOfFile(
     .filter((one) => contextOf(one, kubeconfig));
   const fallback =
     usual !== undefined && (options.cluster ?? records.size === 0) ? [clusterSettings(config, usual)] : [];
-  const names = uniq([
-    ...records.keys(),
-    ...(mayDelete ? [...declared, ...fallback] : []).map(({ name }) => name),
-  ]).sort();
+  // Rules that select Nodes apply in a cluster of which the file has no machine, too.
+  const selectsNodes = fallback.some(({ name }) => new Rulebook(config, name).selectsNodes);
+  const others = mayDelete ? [...declared, ...fallback] : records.size === 0 || selectsNodes ? fallback : [];
+  const names = uniq([...records.keys(), ...others.map(({ name }) => name)]).sort();
+  if (options.inventory === false && names.length === 0)
+    throw new InputError('the kubeconfig has no current context; pass --cluster NAME');
 
   const unsearched = kubeconfig.contexts.filter((one) => !names.includes(clusterSettings(config, one).name));
   if (prune && unsearched.length > 0)
@@ -131,7 +150,13 @@ export async function targetsOfDeployment(
     };
     return { name: entry.name, open: async () => previewOf(deployment, entry, proposed, await reach()) };
   });
-  return { targets, unpreviewed: changedSources(inForce, config) };
+  const unread = targets
+    .map(({ name }) => name)
+    .filter((name) => !kubeconfig || contextOf(clusterSettings(config, name), kubeconfig) === undefined);
+  return {
+    targets,
+    unpreviewed: [...changedSources(inForce, config), ...changedNodeRules(inForce, config, unread)],
+  };
 }
 
 /** Stored records have been read under the Sources in force, so what others would make of them is unknown. */
@@ -142,6 +167,27 @@ function changedSources(before: Config, after: Config): string[] {
     .filter((name) => reading(before, name) !== reading(after, name))
     .map(
       (name) => `Source ${name} changes, which this plan cannot show: it takes effect as records are read`,
+    );
+}
+
+/** What these rules do depends on the Nodes, which only the cluster has. */
+function changedNodeRules(before: Config, after: Config, unread: string[]): string[] {
+  const specsOf = (config: Config): Map<string, string> => {
+    const names = new Set(
+      rulesOf(config)
+        .filter((rule) => rule.readsNode || rule.removes)
+        .map(({ name }) => name),
+    );
+    return new Map(
+      config.rules.filter(({ name }) => names.has(name)).map(({ name, spec }) => [name, canonicalJson(spec)]),
+    );
+  };
+  const [was, is] = [specsOf(before), specsOf(after)];
+  return uniq(unread.length > 0 ? [...was.keys(), ...is.keys()] : [])
+    .filter((name) => was.get(name) !== is.get(name))
+    .map(
+      (name) =>
+        `rule ${name} changes and goes by the Nodes, so this plan cannot show it for ${someOf(unread)}, which the kubeconfig does not reach`,
     );
 }
 

@@ -17,7 +17,7 @@ export async function readConfig(path: string | undefined): Promise<Config> {
 
 /** Bad records are reported here, and the rest go on. */
 export async function readListing({ inventory, source, cluster }: Options, config: Config): Promise<Listing> {
-  if (inventory === undefined) return emptyListing();
+  if (inventory === undefined || inventory === false) return emptyListing();
   const spec = sourceSettings(config, source);
   const bytes = await readBytes(inventory);
   if (/^apiVersion: /m.test(bytes.toString('utf8', 0, 2000))) {

@@ -5,7 +5,8 @@ import { durationSchema, milliseconds } from '../util/duration.ts';
 
 export interface Options {
   config?: string;
-  inventory?: string;
+  /** False after `--no-inventory`. */
+  inventory?: string | false;
   source: string;
   cluster?: string;
   kubeconfig?: string;
@@ -19,6 +20,8 @@ export interface Options {
 export const config = (): Option => new Option('-c, --config <dir>', 'the configuration folder');
 export const inventory = (): Option =>
   new Option('-i, --inventory <file>', 'an inventory file, or - for standard input');
+export const noInventory = (): Option =>
+  new Option('--no-inventory', 'no machines: only rules with a nodeSelector apply').conflicts('prune');
 export const defaultCluster = (): Option =>
   new Option('--cluster <name>', 'the cluster of machines that name none');
 export const onlyCluster = (): Option => new Option('--cluster <name>', 'only this cluster');

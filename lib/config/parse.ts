@@ -5,7 +5,7 @@ import { isRecord } from '../util/hash.ts';
 import { largerThan } from '../util/limits.ts';
 import { InputError, withoutStackTraces } from '../util/problem.ts';
 import { plural } from '../util/text.ts';
-import { expectedOneOf, validate } from '../util/validation.ts';
+import { expectedOneOf, validate, type FieldIssue } from '../util/validation.ts';
 import { crossCheck } from './cross-check.ts';
 import { Findings } from './findings.ts';
 import { MAX_CONFIG_BYTES, Totals } from './limits.ts';
@@ -62,6 +62,31 @@ function unpackList(document: YamlDocument): YamlDocument[] {
   }));
 }
 
+/** In a patch, null removes a key. Here it would add it with an empty value. */
+function writtenNulls({ value }: YamlDocument): FieldIssue[] {
+  const advice: [string[], string][] = [
+    [['labels'], 'to remove a label, list it under removeLabels'],
+    [['annotations'], 'an annotation of ours goes when no rule sets it'],
+    [['match', 'nodeSelector'], 'to select nodes without a label, use the operator DoesNotExist'],
+    [
+      ['match', 'nodeSelector', 'matchLabels'],
+      'to select nodes without a label, use the operator DoesNotExist',
+    ],
+  ];
+  return advice.flatMap(([path, remedy]) => {
+    const map = ['spec', ...path].reduce(
+      (parent, key) => (isRecord(parent) ? parent[key] : undefined),
+      value,
+    );
+    return Object.entries(isRecord(map) ? map : {})
+      .filter(([, text]) => text === null)
+      .map(([key]) => ({
+        path: [...path, key],
+        message: `null is no value: ${remedy}; for an empty value, write ""`,
+      }));
+  });
+}
+
 class ConfigReader {
   readonly config = emptyConfig();
   readonly findings = new Findings();
@@ -103,6 +128,7 @@ class ConfigReader {
     for (const rule of this.#read(document, DOCUMENT_SCHEMAS.NodeRule)) {
       const check = lintRule(rule.spec);
       this.findings.add(document, ['spec'], check);
+      this.findings.add(document, ['spec'], { errors: writtenNulls(document) });
       rule.spec.kubelet = check.fields;
       this.config.rules.push(rule);
     }

@@ -84,17 +84,26 @@ const TEXT_FIELDS = new Set<unknown>([
   'current',
   'name',
   'aliases',
+  'removeLabels',
+  'removeTaints',
+  'roleLabelValue',
 ]);
+const MAPS_OF_TEXT = new Set<unknown>(['labels', 'annotations', 'nodeSelector', 'matchLabels']);
 const NAME_FIELDS = new Set<unknown>(['cluster', 'failureDomain', 'failureDomains']);
 
 /** Keeps keys and text fields as they were typed, so that `1.10` and `007` do not become `1.1` and `7`. */
 function keepAsTyped(document: Document): void {
   visit(document, {
     Scalar(position, node, ancestors) {
-      if (node.value === null || node.source === undefined || node.source === '<<') return;
+      if (node.source === undefined || node.source === '<<') return;
       const keys = ancestors.flatMap((parent) =>
         isPair(parent) && isScalar(parent.key) ? [parent.key.value] : [],
       );
+      // A label with nothing after it has an empty value. A written null stays one, to be refused.
+      if (node.value === null) {
+        if (node.source === '' && MAPS_OF_TEXT.has(keys.at(-2)) && !keys.includes('kubelet')) node.value = '';
+        return;
+      }
       const isText = keys.some((key) => TEXT_FIELDS.has(key) || NAME_FIELDS.has(key));
       if (position === 'key' || (isText && keys.at(-1) !== 'once' && !keys.includes('kubelet')))
         node.value = node.source;

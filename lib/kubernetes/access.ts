@@ -3,8 +3,8 @@ import * as z from 'zod';
 import { NAMESPACE } from '../model/stored/kubelet-annotations.ts';
 import type { KubeApi } from './api.ts';
 
-/** Writing to nodes, predicting what a change does to pods, or rolling out kubelet configuration. */
-export type Purpose = 'sync' | 'impact' | 'kubelet';
+/** Writing to nodes, noticing changes to them, predicting what a change does to pods, or rolling out kubelet configuration. */
+export type Purpose = 'sync' | 'watch' | 'impact' | 'kubelet';
 
 export interface Permission {
   purpose: Purpose;
@@ -20,6 +20,7 @@ export const PERMISSIONS: Permission[] = [
   { purpose: 'sync', resource: 'nodes', verbs: ['get', 'list', 'patch'] },
   { purpose: 'sync', resource: 'namespaces', verbs: ['get'], name: 'kube-system' },
   { purpose: 'sync', resource: 'events', verbs: ['create'], namespace: 'default' },
+  { purpose: 'watch', resource: 'nodes', verbs: ['watch'] },
   { purpose: 'impact', resource: 'pods', verbs: ['list'] },
   { purpose: 'impact', group: 'apps', resource: 'daemonsets', verbs: ['list'] },
   { purpose: 'impact', group: 'policy', resource: 'poddisruptionbudgets', verbs: ['list'] },

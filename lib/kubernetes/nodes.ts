@@ -1,8 +1,16 @@
 import * as z from 'zod';
-import { nodeMetadataSchema, nodeSchema, withMetadata, type Node } from '../model/k8s/node.ts';
+import {
+  nodeMetadataSchema,
+  nodeSchema,
+  readMetadata,
+  withMetadata,
+  type Node,
+  type NodeMetadata,
+} from '../model/k8s/node.ts';
 import type { NodePatch } from '../plan/diff/patch.ts';
-import { METADATA_ONLY, type KubeApi } from './api.ts';
+import { METADATA_LIST, METADATA_ONLY, type KubeApi } from './api.ts';
 import { ignoring } from './errors.ts';
+import { openWatch, type WatchEvent } from './watch.ts';
 
 const NODES = '/api/v1/nodes';
 const pathOf = (name: string): string => `${NODES}/${encodeURIComponent(name)}`;
@@ -11,6 +19,45 @@ export const listNodes = (api: KubeApi): Promise<Node[]> => api.list(NODES, node
 
 export function getNode(api: KubeApi, name: string): Promise<Node | undefined> {
   return api.request({ path: pathOf(name) }, nodeSchema).catch(ignoring(404));
+}
+
+const versionSchema = z.object({ metadata: z.object({ resourceVersion: z.string() }) });
+
+/** A resourceVersion from which a watch sees every later change. */
+export async function presentVersion(api: KubeApi): Promise<string> {
+  const request = { path: NODES, query: { limit: '1' }, accept: METADATA_LIST };
+  return (await api.request(request, versionSchema)).metadata.resourceVersion;
+}
+
+export interface NodeChange {
+  resourceVersion: string;
+  /** Absent in a bookmark. */
+  node?: NodeMetadata;
+  status?: Node;
+  isGone?: boolean;
+}
+
+/** Watches are not compressed, and most of a Node is its status, so that is asked for only where it is needed. */
+export async function watchNodes(
+  api: KubeApi,
+  { from, seconds, withStatus }: { from: string; seconds: number; withStatus: boolean },
+  signal: AbortSignal,
+): Promise<AsyncIterable<NodeChange[]>> {
+  const query = { resourceVersion: from, timeoutSeconds: String(seconds) };
+  const batches = await openWatch(
+    api,
+    { path: NODES, query, accept: withStatus ? undefined : METADATA_ONLY },
+    signal,
+  );
+  const asChange = ({ type, object }: WatchEvent): NodeChange => {
+    if (type === 'BOOKMARK') return versionSchema.parse(object).metadata;
+    const status = withStatus ? nodeSchema.parse(object) : undefined;
+    const node = status ?? readMetadata(nodeMetadataSchema.parse(object).metadata);
+    return { resourceVersion: node.resourceVersion, node, status, isGone: type === 'DELETED' };
+  };
+  return (async function* () {
+    for await (const events of batches) yield events.map(asChange);
+  })();
 }
 
 /** For the fields that we write it means the same as a JSON merge patch, and costs the server an eighth less. */

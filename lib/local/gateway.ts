@@ -8,7 +8,7 @@ import { LOOPBACK, listenOnLoopback } from './daemon.ts';
 export const WEBHOOK_PATH = '/webhook';
 
 export interface GatewayOptions {
-  invoke: (name: 'sweep' | 'webhook', event: unknown) => Promise<unknown>;
+  invoke: (name: 'sweep' | 'watch' | 'webhook', event: unknown) => Promise<unknown>;
   secrets: ReadonlyMap<string, string>;
   onPublished: (event: unknown) => void;
 }
@@ -54,6 +54,11 @@ async function route(
     })) as Answer;
   }
   if (path.endsWith('/functions/sweep/invocations')) return json(200, await invoke('sweep', input()));
+  if (path.endsWith('/functions/watch/invocations')) {
+    // Nobody waits for an asynchronous invocation, and the function logs its own failures.
+    invoke('watch', input()).catch(() => undefined);
+    return json(202, undefined);
+  }
   if (headers['x-amz-target'] === 'secretsmanager.GetSecretValue') {
     const { SecretId } = z.object({ SecretId: z.string() }).parse(input());
     const message = `no secret ${SecretId}; give it to \`nodesync dev\` with --secret`;

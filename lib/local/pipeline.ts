@@ -23,6 +23,8 @@ export interface PipelineOptions {
     timeouts?: Partial<Record<FunctionName, number>>;
     visibilityTimeout?: number;
     tickSeconds?: number;
+    /** False leaves it to the caller to invoke the watch. */
+    watches?: boolean;
   };
 }
 
@@ -77,10 +79,11 @@ export async function startPipeline({
     ingest: host('ingest'),
     reconcile: host('reconcile'),
     sweep: host('sweep'),
+    watch: host('watch'),
     webhook: host('webhook'),
   };
   const deployment = openDeployment(settings, emulators.access);
-  const stopTriggers = startTriggers(deployment, functions, overrides.tickSeconds ?? TICK_SECONDS, onLog);
+  const stopTriggers = startTriggers(deployment, functions, overrides, onLog);
 
   async function stop(): Promise<void> {
     await Promise.all([stopTriggers(), ...Object.values(functions).map((one) => one.kill())]);
@@ -97,7 +100,7 @@ export async function startPipeline({
 function startTriggers(
   { sqs, settings }: Deployment,
   functions: Pipeline['functions'],
-  tickSeconds: number,
+  { tickSeconds = TICK_SECONDS, watches = true }: NonNullable<PipelineOptions['overrides']>,
   onLog: PipelineOptions['onLog'],
 ): () => Promise<unknown> {
   const stopping = new AbortController();
@@ -118,7 +121,11 @@ function startTriggers(
     poll('events', settings.queueUrl, 'ingest'),
     poll('work', settings.workQueueUrl, 'reconcile'),
   ];
-  const tick = setInterval(() => void functions.sweep.invoke({}).catch(onError), tickSeconds * 1000);
+  const scheduled = watches ? [functions.sweep, functions.watch] : [functions.sweep];
+  const tick = setInterval(() => {
+    for (const host of scheduled)
+      host.invoke({}).catch((thrown: unknown) => stopping.signal.aborted || onError(thrown));
+  }, tickSeconds * 1000);
   return () => {
     clearInterval(tick);
     stopping.abort();

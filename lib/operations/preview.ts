@@ -47,7 +47,10 @@ export function previewOf(
     ]);
     const subjects = { copies, index, nodes, readAt };
     const stored = await loadFromTable(deployment, cluster, subjects);
-    const snapshot = { ...stored, context: { ...stored.context, alwaysReadsPods: true } };
+    const snapshot = {
+      ...stored,
+      context: { ...stored.context, alwaysReadsPods: true, ...(proposed && { rulesSince: readAt }) },
+    };
     if (api) return snapshot;
 
     const { context } = await loadFromTable(deployment, inForce, subjects);
@@ -86,6 +89,8 @@ function inferNode(record: InventoryRecord, inForce: PlanContext, configs: Map<s
     addresses: [],
     podCidrs: [],
     capacity: {},
+    conditions: [],
+    info: {},
     kubeletVersion: '',
     unreadable: [],
     settings: new Map([...settings].map(([id, { value }]) => [id, value])),

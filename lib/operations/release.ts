@@ -10,6 +10,8 @@ import { skipReason } from '../plan/match/assign.ts';
 import type { Snapshot } from '../plan/snapshot.ts';
 import type { Rulebook } from '../rules/intent.ts';
 import { loadFromFile } from '../sync/load-from-file.ts';
+import type { Loader } from '../sync/sync.ts';
+import type { Clock } from '../util/clock.ts';
 import { InputError } from '../util/problem.ts';
 import { didYouMean, quote } from '../util/text.ts';
 import { applyToCluster, type Applied, type ApplyOptions } from './apply.ts';
@@ -42,14 +44,10 @@ function assignmentsFor(
 }
 
 /** A release is asked for by name, so the guard does not hold it. The rollout's budget still applies. */
-export function release(
-  api: KubeApi,
-  request: ReleaseRequest,
-  options: Omit<ApplyOptions, 'wait'>,
-): Promise<Applied> {
+export function loaderForRelease(api: KubeApi, request: ReleaseRequest, clock: Clock): Required<Loader> {
   const load = async (): Promise<Snapshot> => {
     const input = { ...request, records: [], covers: () => false, approve: true };
-    const snapshot = await loadFromFile(api, input, options.clock);
+    const snapshot = await loadFromFile(api, input, clock);
     const assigned = assignmentsFor(snapshot.nodes, request, api.cluster);
     return {
       ...snapshot,
@@ -57,8 +55,15 @@ export function release(
       context: { ...snapshot.context, readOnly: false },
     };
   };
-  return applyToCluster({ load, api }, { ...options, wait: true });
+  return { load, api };
 }
+
+export const release = (
+  api: KubeApi,
+  request: ReleaseRequest,
+  options: Omit<ApplyOptions, 'wait'>,
+): Promise<Applied> =>
+  applyToCluster(loaderForRelease(api, request, options.clock), { ...options, wait: true });
 
 export async function disown(
   api: KubeApi,

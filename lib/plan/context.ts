@@ -25,5 +25,9 @@ export interface PlanContext {
   checksPodAccess?: boolean;
   /** An earlier pass found the node in sync. One that needed nothing then has no record to show it. */
   wasSynced?: (node: Node) => boolean;
+  /** An earlier pass found that this machine is this node. */
+  wasMatched?: (machineKey: string, node: Node) => boolean;
+  /** Since when the cluster has been on these rules. */
+  rulesSince?: number;
   now: number;
 }

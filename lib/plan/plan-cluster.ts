@@ -1,5 +1,4 @@
 // Plans a cluster whose nodes have all been read.
-import { sourceSettings } from '../model/api/config.ts';
 import type { Node } from '../model/k8s/node.ts';
 import { compareText } from '../util/hash.ts';
 import { planNode, revise, type Assignment } from './diff/node.ts';
@@ -7,8 +6,7 @@ import { evaluateGuard } from './guard/guard.ts';
 import { guardedChanges } from './guard/guarded-change.ts';
 import { holdersAmong } from './guard/label-holders.ts';
 import { heldNodes, type PodView } from './guard/state.ts';
-import { assign, skipReason } from './match/assign.ts';
-import { matchNodes } from './match/match.ts';
+import { assignMatched, matchMachines } from './match/assign.ts';
 import { asRolloutNode } from './rollout/node-state.ts';
 import { planRollout } from './rollout/rollout.ts';
 import type { ClusterPlan, Draft, Snapshot } from './snapshot.ts';
@@ -16,17 +14,13 @@ import type { ClusterPlan, Draft, Snapshot } from './snapshot.ts';
 /** Matches machines with nodes, runs the rules, and compares the result with each node. */
 export function draftCluster(snapshot: Snapshot): Draft {
   const { context, records, nodes, assignments } = snapshot;
-  const priorityOf = (source: string): number => sourceSettings(context.rulebook.config, source).priority;
-  const { matched, contested, awaited } = matchNodes(assignments ? [] : records, nodes, priorityOf);
-  const assignmentOf = (node: Node): Assignment => {
-    const problem = contested.get(node.name);
-    if (problem) return skipReason(node, context) ?? { role: 'contested', problem };
-    return assignments?.get(node.uid) ?? assign(node, matched.get(node.name), context);
-  };
+  const matching = matchMachines(assignments ? [] : records, nodes, context.rulebook);
+  const assignmentOf = (node: Node): Assignment =>
+    assignments?.get(node.uid) ?? assignMatched(node, matching, context);
   const plans = nodes
     .toSorted((a, b) => compareText(a.name, b.name))
     .map((node) => planNode(node, { assignment: assignmentOf(node) }, context));
-  return { snapshot, nodes: plans, awaited };
+  return { snapshot, nodes: plans, awaited: matching.awaited, matching };
 }
 
 /** Lets through what the guard passes, and chooses the next nodes of the kubelet rollout. */

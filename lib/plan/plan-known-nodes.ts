@@ -1,24 +1,45 @@
 // The fast path: plans the nodes of a few events without the rest of the cluster.
 // For each node it gives what the plan of the whole cluster would, or leaves the node out.
 import { groupBy } from '../util/lists.ts';
+import { isError } from '../util/problem.ts';
 import { planNode, revise } from './diff/node.ts';
 import { evaluateGuard } from './guard/guard.ts';
 import { alwaysFlows, changesToJudge, needsAllNodes, type GuardedChange } from './guard/guarded-change.ts';
 import { NOTHING_GUARDED, type PodView } from './guard/state.ts';
-import { assign } from './match/assign.ts';
+import { assign, assignMatched } from './match/assign.ts';
 import { couldMatch } from './match/match.ts';
-import { HELD, fastPathKey } from './match/node-index.ts';
+import { kubeletPartOf } from './match/node-directory.ts';
+import { HELD, fastPathKey, type NodeIndex } from './match/node-index.ts';
 import { NO_ROLLOUT } from './rollout/rollout.ts';
 import type { ClusterPlan, Draft, PartialView, Snapshot } from './snapshot.ts';
 
+export function draftKnownNodes(snapshot: Snapshot, { index, rematched }: PartialView): Draft {
+  return rematched ? draftRematched(snapshot, rematched) : draftIndexed(snapshot, index);
+}
+
+/** Keeps the nodes where nothing was amiss or is now, and whose part in the rollout stays the same. */
+function draftRematched(
+  snapshot: Snapshot,
+  { matching, directory }: NonNullable<PartialView['rematched']>,
+): Draft {
+  const { context } = snapshot;
+  const nodes = snapshot.nodes.flatMap((node) => {
+    const before = directory.get(node.name);
+    const plan = planNode(node, { assignment: assignMatched(node, matching, context) }, context);
+    const isPlain = (!before || before.state) && !plan.problems.some(isError);
+    return isPlain && kubeletPartOf(plan, context) === before?.kubelet ? [plan] : [];
+  });
+  return { snapshot, nodes, awaited: matching.awaited, matching };
+}
+
 /** Keeps the machines whose change cannot alter a match, a placement, the rollout or the status. */
-export function draftKnownNodes(snapshot: Snapshot, { index }: PartialView): Draft {
+function draftIndexed(snapshot: Snapshot, index: NodeIndex): Draft {
   const { context } = snapshot;
   const byName = new Map(snapshot.nodes.map((node) => [node.name, node]));
   const nodes = snapshot.records.flatMap((record) => {
     const [name = '', key = ''] = index.get(record.key) ?? [];
     const node = byName.get(name);
-    if (!node || !couldMatch(record.machine, node) || (node.ownership?.machine ?? record.key) !== record.key)
+    if (!node || !couldMatch(record.machine, node) || (node.ownership?.machine || record.key) !== record.key)
       return [];
     const plan = planNode(node, { assignment: assign(node, record, context) }, context);
     return fastPathKey(plan, context) === key.replace(HELD, '') ? [plan] : [];

@@ -6,6 +6,8 @@ import type { PlanContext } from './context.ts';
 import type { Assignment, NodePlan } from './diff/node.ts';
 import type { LabelHolders } from './guard/label-holders.ts';
 import type { GuardResult, GuardState } from './guard/state.ts';
+import type { Matching } from './match/match.ts';
+import type { NodeDirectory } from './match/node-directory.ts';
 import type { NodeIndex } from './match/node-index.ts';
 import type { Rollout, RolloutInput } from './rollout/rollout.ts';
 
@@ -26,7 +28,7 @@ export interface Snapshot {
 
 /** What the last plan of the whole cluster says about the nodes that were not read. */
 export interface PartialView {
-  /** The keys of the machines that had events. One that has left has no record. */
+  /** The keys of the machines or Nodes that had events. One that has left has no record. */
   changed: string[];
   index: NodeIndex;
   /** `nodes` has only those of the events. During a full pass it has them all. */
@@ -35,6 +37,8 @@ export interface PartialView {
   holders?: LabelHolders;
   /** The same among the nodes that take pods. */
   openHolders?: LabelHolders;
+  /** Given when `nodes` are those that have joined, changed or got another machine. */
+  rematched?: { matching: Matching; directory: NodeDirectory };
   /** The `keys` of the standing holds. */
   heldKeys: string[];
 }
@@ -45,6 +49,8 @@ export interface Draft {
   nodes: NodePlan[];
   /** Machines whose node has not joined. */
   awaited: InventoryRecord[];
+  /** Absent when no machine was matched anew. */
+  matching?: Matching;
 }
 
 /** Every effect that is due in a cluster now. */

@@ -4,24 +4,33 @@ import { hashText } from '../util/hash.ts';
 import { InputError, messageOf, withoutStackTraces } from '../util/problem.ts';
 import { didYouMean, quote } from '../util/text.ts';
 import type { RuleBudget } from './budget.ts';
-import { FACT_NAMES, type Facts } from './facts.ts';
+import { FACT_NAMES, type Subject } from './facts.ts';
 import { metered } from './metering.ts';
+import { NODE_FACT_NAMES, mayRead } from './node-facts.ts';
 import { childrenOf, isAccess, isLoop, literalPatterns } from './syntax.ts';
 
-/** What an expression gives for one machine. A fact that the machine lacks is no failure. */
-export type Result<T> = { value: T } | { missing: true } | { failure: string };
+/** With `settling`, a condition has just changed. With `lacking`, the Node lacks a fact. */
+export interface Failure {
+  failure: string;
+  kind?: 'settling' | 'lacking';
+}
+
+/** What an expression gives for one subject. A fact that the machine lacks is no failure. */
+export type Result<T> = { value: T } | { missing: true } | Failure;
 
 export interface Expression {
   type: string;
-  /** The facts it reads, such as `rack` or `attributes.gpus`. */
+  /** The facts it reads, such as `rack`, `attributes.gpus` or `node.capacity.cpu`. */
   facts: string[];
   /** The regular expressions that are written out in it. */
   patterns: string[];
-  evaluate: (machine: Facts, budget: RuleBudget) => Result<unknown>;
+  evaluate: (subject: Subject, budget: RuleBudget) => Result<unknown>;
 }
 
 const MAX_SYNTAX_NODES = 1000;
 const MAX_NESTED_LOOPS = 2;
+
+const NO_FACTS = new Map<string, never>();
 
 /** Any text as a valid label value. Long text ends in a hash, so that different values stay different. */
 export function slug(text: string): string {
@@ -57,6 +66,7 @@ const environment = new Environment({
   limits: { maxAstNodes: MAX_SYNTAX_NODES },
 })
   .registerVariable('machine', 'map<string, dyn>')
+  .registerVariable('node', 'map<string, dyn>')
   .registerFunction('strictInt(dyn): int', strictInt)
   .registerFunction('slug(string): string', slug)
   .registerFunction('quantity(string): int', quantity)
@@ -71,12 +81,19 @@ export function compileExpression(source: string): Expression {
     useStrictInt(program.ast);
     const { error, type = 'dyn' } = program.check();
     if (error) throw error;
-    const run = metered<{ machine: Facts }>(program, source.length);
+    const run = metered<Record<'machine' | 'node', object>>(program, source.length);
+    const readsNode = mayRead(facts, 'node');
     return {
       type,
       facts,
       patterns: literalPatterns(program.ast),
-      evaluate: (machine, budget) => attempt(source, () => run({ machine }, budget.meterFor(run))),
+      evaluate({ machine = NO_FACTS, node, settling }, budget) {
+        // Without a cluster, as in `render`, nothing is known of the Node.
+        if (readsNode && !node) return { missing: true };
+        const type = readsNode && settling?.find((one) => mayRead(facts, `node.conditions.${one}`));
+        if (type) return { failure: `the condition ${type} has just changed`, kind: 'settling' };
+        return attempt(source, () => run({ machine, node: node ?? NO_FACTS }, budget.meterFor(run)));
+      },
     };
   } catch (thrown) {
     throw new InputError(`in ${quote(source)}: ${summaryOf(thrown)}`);
@@ -87,18 +104,23 @@ function attempt(source: string, run: () => unknown): Result<unknown> {
   try {
     return { value: withoutStackTraces(run) };
   } catch (thrown) {
-    const isMissing =
-      thrown instanceof EvaluationError &&
-      ['no_such_key', 'index_out_of_bounds'].includes(thrown.code) &&
-      isOfMachine(thrown.node);
-    return isMissing ? { missing: true } : { failure: `${quote(source)} failed: ${summaryOf(thrown)}` };
+    const isAbsent =
+      thrown instanceof EvaluationError && ['no_such_key', 'index_out_of_bounds'].includes(thrown.code);
+    const variable = isAbsent && variableOf(thrown.node);
+    if (variable === 'machine') return { missing: true };
+    if (variable !== 'node') return { failure: `${quote(source)} failed: ${summaryOf(thrown)}` };
+    const advice = 'test for it with has() or in, or give a default with orValue()';
+    return {
+      failure: `the node lacks what ${quote(source)} reads (${summaryOf(thrown)}); ${advice}`,
+      kind: 'lacking',
+    };
   }
 }
 
-/** Whether the node reads from `machine`. A key missing from any other map is an error in the rule. */
-function isOfMachine(node: ASTNode | undefined): boolean {
-  if (node?.op === 'id') return node.args === 'machine';
-  return (node?.op === '.' || node?.op === '[]') && isOfMachine(node.args[0]);
+/** The variable that an access reads from. A key missing from any other map is an error in the rule. */
+function variableOf(node: ASTNode | undefined): string | undefined {
+  if (node?.op === 'id') return node.args;
+  return node?.op === '.' || node?.op === '[]' ? variableOf(node.args[0]) : undefined;
 }
 
 function summaryOf(thrown: unknown): string {
@@ -110,8 +132,10 @@ function summaryOf(thrown: unknown): string {
   return summary.slice(0, 300) + hint;
 }
 
-function factsRead(node: ASTNode, loops: number): string[] {
+/** `hidesNode` is set inside a loop whose own variable is called `node`. */
+function factsRead(node: ASTNode, loops: number, hidesNode = false): string[] {
   const [root, field, key] = accessPath(node) ?? [];
+  if (root === 'node' && !hidesNode) return [nodeFact(field, key)];
   if (root === 'machine' && field !== undefined) {
     // Refuse an unknown fact, or a typo would only make the rule match nothing.
     if (!FACT_NAMES.includes(field))
@@ -120,8 +144,28 @@ function factsRead(node: ASTNode, loops: number): string[] {
   }
   const depth = loops + Number(isLoop(node));
   if (depth > MAX_NESTED_LOOPS) throw new Error(`loops may be nested at most ${MAX_NESTED_LOOPS} deep`);
-  if (node.op !== 'rcall') return childrenOf(node).flatMap((child) => factsRead(child, loops));
-  return [...factsRead(node.args[1], loops), ...node.args[2].flatMap((child) => factsRead(child, depth))];
+  if (node.op !== 'rcall') return childrenOf(node).flatMap((child) => factsRead(child, loops, hidesNode));
+  const [, receiver, args] = node.args;
+  const declares =
+    (isLoop(node) || node.args[0] === 'bind') && args[0]?.op === 'id' && args[0].args === 'node';
+  return [
+    ...factsRead(receiver, loops, hidesNode),
+    // The value that `cel.bind` gives its variable is worked out before that has its new meaning.
+    ...args.flatMap((child, index) =>
+      factsRead(child, depth, hidesNode || (declares && (isLoop(node) || index !== 1))),
+    ),
+  ];
+}
+
+function nodeFact(field: string | undefined, key: string | undefined): string {
+  if (field !== undefined && !NODE_FACT_NAMES.includes(field))
+    throw new Error(
+      `a node has no ${quote(field)}${didYouMean(field, NODE_FACT_NAMES) || `, only ${NODE_FACT_NAMES.join(', ')}`}`,
+    );
+  const fact = ['node', field, key].filter((part) => part !== undefined).join('.');
+  if (fact === 'node.capacity.pods')
+    throw new Error('the capacity for pods is hidden, since it follows the kubelet configuration');
+  return fact;
 }
 
 /** `machine.attributes["site"]` gives `machine`, `attributes`, `site`. */

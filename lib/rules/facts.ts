@@ -5,13 +5,23 @@ import {
   type InventoryRecord,
   type Machine,
 } from '../model/api/machine.ts';
+import type { NodeFacts } from './node-facts.ts';
 
 /** What rules can see of a machine. Maps, so that no attribute's name can reach an object's prototype. */
-export interface Facts extends Omit<Machine, 'attributes' | 'labels'> {
+export interface Facts extends Omit<Machine, 'attributes' | 'labels' | 'taints'> {
+  taints: NonNullable<Machine['taints']>;
   source: string;
   failureDomain?: string;
   attributes: ReadonlyMap<string, string>;
   labels: ReadonlyMap<string, string>;
+}
+
+/** What rules are run on: a machine, a Node, or a machine with its Node. */
+export interface Subject {
+  machine?: Facts;
+  node?: NodeFacts;
+  /** The types of the Node's conditions that changed too recently to count. */
+  settling?: string[];
 }
 
 export const FACT_NAMES = [...Object.keys(machineFields.shape), 'source', 'failureDomain'];
@@ -40,6 +50,7 @@ export function factsOf(
     source: sourceOf(key),
     attributes: new Map(Object.entries(machine.attributes)),
     labels: new Map(Object.entries(machine.labels)),
+    taints: machine.taints ?? [],
   };
 }
 

@@ -1,39 +1,34 @@
 import { clusterSettings, type ClusterSettings, type Config, type KubeletFile } from '../model/api/config.ts';
 import type { InventoryRecord } from '../model/api/machine.ts';
-import {
-  FAILURE_DOMAIN_LABEL,
-  POOL_LABEL,
-  ROLE_PREFIX,
-  keyFault,
-  targetFault,
-  valueFault,
-} from '../model/k8s/keys.ts';
-import { CORDON, keyOf, kindOf, type SettingId } from '../model/stored/ownership.ts';
-import { error, type Problem } from '../util/problem.ts';
-import { printable } from '../util/text.ts';
+import { FAILURE_DOMAIN_LABEL, POOL_LABEL, ROLE_PREFIX, keyFault } from '../model/k8s/keys.ts';
+import type { Node } from '../model/k8s/node.ts';
+import type { SettingId } from '../model/stored/ownership.ts';
+import { error } from '../util/problem.ts';
 import { RuleBudget } from './budget.ts';
-import { factsOf, type Facts } from './facts.ts';
+import type { Failure } from './expression.ts';
+import { factsOf, type Subject } from './facts.ts';
 import { kubeletIntent, type KubeletIntent, type KubeletResult, type MatchedRule } from './kubelet.ts';
+import { mayRead, nodeFactsOf, readsDevices, settlingConditions } from './node-facts.ts';
 import { filesForCluster, filesForMachine } from './platform9.ts';
-import { PrecedenceResolver } from './precedence.ts';
+import { compileRemoval, prefixPattern, type Removal } from './removal.ts';
 import { byPrecedence, compileRule, type Rule } from './rule.ts';
+import { addRuleSettings, keepSettingsOf, want, type Settings } from './settings.ts';
 
-export interface Wanted {
-  value: string;
-  /** Where the value comes from. */
-  rule: string;
-  /** Set when that is a NodeRule. */
-  ruleName?: string;
-  once?: boolean;
+/** What one node should have. */
+export interface Intent extends Settings {
+  kubelet: KubeletIntent;
+  /** Some rule matches, or might. */
+  isReached: boolean;
+  /** A matching rule reads the Node's memory. */
+  readsMemory?: boolean;
+  /** When a condition that a rule reads will have stood long enough to count. */
+  settlesAt?: number;
 }
 
-/** What one machine's node should have. */
-export interface Intent {
-  settings: Map<SettingId, Wanted>;
-  /** Keys whose value could not be worked out. They stay as the node has them. */
-  frozen: Set<SettingId>;
-  kubelet: KubeletIntent;
-  problems: Problem[];
+/** A Node as it is at some time. */
+export interface Observed {
+  node: Node;
+  now: number;
 }
 
 /** A machine's place, when a Pool document describes its pool. */
@@ -51,8 +46,6 @@ export function rulesOf(config: Config): Rule[] {
   return rules;
 }
 
-export const describeSetting = (id: SettingId): string => printable(`${kindOf(id)} ${keyOf(id)}`.trim());
-
 /**
  * The configuration as it applies to one cluster, or to machines that name none. Make a new one for each pass:
  * it counts what each rule has cost so far.
@@ -60,8 +53,14 @@ export const describeSetting = (id: SettingId): string => printable(`${kindOf(id
 export class Rulebook {
   readonly config: Config;
   readonly cluster: ClusterSettings;
+  /** Some rule reaches Nodes that have no machine. */
+  readonly selectsNodes: boolean;
+  /** Some rule reads a part of a Node's status that changes while the node runs. */
+  readonly readsStatus: boolean;
   readonly #rules: { rule: Rule; budget: RuleBudget }[];
   readonly #files: KubeletFile[];
+  readonly #readsNodes: boolean;
+  readonly #isExclusive?: Removal;
   readonly #kubeletCache = new Map<string, KubeletResult>();
 
   /** `newest` gives the name and aliases while a cluster is on older rules. `observe` in either one wins. */
@@ -80,48 +79,78 @@ export class Rulebook {
       .filter((rule) => rule.matchesCluster(names))
       .map((rule) => ({ rule, budget: new RuleBudget() }));
     this.#files = filesForCluster(config.kubeletFiles, names);
+    this.selectsNodes = this.#rules.some(({ rule }) => rule.selectsNodes);
+    this.readsStatus = this.#rules.some(
+      ({ rule }) => mayRead(rule.facts, 'node.conditions') || readsDevices(rule.facts),
+    );
+    this.#readsNodes = this.#rules.some(({ rule }) => rule.readsNode);
+    this.#isExclusive = compileRemoval(this.cluster.exclusivePrefixes.map(prefixPattern));
   }
 
-  intentFor(record: InventoryRecord, place?: PoolPlace): Intent {
-    const machine = factsOf(record, this.cluster.name || undefined, place?.failureDomain);
-    const matched: MatchedRule[] = [];
-    for (const { rule, budget } of this.#rules) {
-      budget.addMachine();
-      const answer = rule.matches(machine, budget);
-      if (answer) matched.push({ rule, budget, matchError: answer === true ? undefined : answer });
-    }
-    const { kubelet, problems } = kubeletIntent(
+  /** For a machine, for a Node that has none, or for both. Without the Node, rules that read it give nothing. */
+  intentFor(record: InventoryRecord | undefined, place?: PoolPlace, observed?: Observed): Intent {
+    const node = observed?.node;
+    const machine = record && factsOf(record, this.cluster.name || undefined, place?.failureDomain);
+    const settling =
+      observed && this.#readsNodes ? settlingConditions(observed.node, observed.now) : undefined;
+    const subject: Subject = {
       machine,
-      matched,
-      filesForMachine(this.#files, machine),
-      this.#kubeletCache,
-    );
-    const intent: Intent = { settings: new Map(), frozen: new Set(), kubelet, problems: [...problems] };
+      node: settling && node && nodeFactsOf(node),
+      settling: settling && [...settling.keys()],
+    };
+    const { matched, lacking } = this.#match(subject);
+    const files = machine ? filesForMachine(this.#files, machine) : [];
+    const { kubelet, problems } = kubeletIntent(subject, matched, files, this.#kubeletCache);
+    const isReached = matched.length > 0;
+    const intent: Intent = {
+      settings: new Map(),
+      frozen: new Set(),
+      kubelet,
+      problems: [...problems],
+      isReached,
+    };
 
-    if (this.cluster.roleLabels) addRoleLabels(intent, machine.roles);
+    if (machine && this.cluster.roleLabels)
+      addRoleLabels(intent, machine.roles, this.cluster.roleLabelValue, node);
     if (place) addPoolLabels(intent, place);
-    addRuleSettings(intent, machine, matched);
+    addRuleSettings(intent, subject, matched, node);
+    if (!node) return intent;
+    for (const [rule, failure] of lacking) keepWhatItGave(intent, rule, failure, node);
+    if (machine) this.#addExclusive(intent, node);
+    if (settling) noteWhatIsRead(intent, matched, settling);
     return intent;
   }
+
+  #match(subject: Subject): { matched: MatchedRule[]; lacking: [Rule, Failure][] } {
+    const matched: MatchedRule[] = [];
+    const lacking: [Rule, Failure][] = [];
+    for (const { rule, budget } of this.#rules) {
+      budget.addMachine();
+      const answer = rule.matches(subject, budget);
+      if (answer === true) matched.push({ rule, budget });
+      else if (answer && answer.kind === 'lacking') lacking.push([rule, answer]);
+      else if (answer) matched.push({ rule, budget, matchError: answer });
+    }
+    return { matched, lacking };
+  }
+
+  #addExclusive(intent: Intent, { settings, ownership }: Node): void {
+    for (const id of this.#isExclusive ? settings.keys() : []) {
+      const isDecided = intent.settings.has(id) || intent.frozen.has(id) || intent.removed?.has(id);
+      if (!isDecided && ownership?.owned[id] === undefined && this.#isExclusive?.(id))
+        (intent.removed ??= new Map()).set(id, { rule: 'under an exclusive prefix' });
+    }
+  }
 }
 
-function want(intent: Intent, id: SettingId, wanted: Wanted): void {
-  const fault = valueFault(kindOf(id), wanted.value);
-  if (fault) freeze(intent, id, 'invalid-value', `${wanted.rule}: ${fault}`);
-  else if (id !== CORDON || wanted.value === 'true') intent.settings.set(id, wanted);
-}
-
-function freeze(intent: Intent, id: SettingId, code: string, cause: string): void {
-  intent.settings.delete(id);
-  intent.frozen.add(id);
-  intent.problems.push(error(code, `${describeSetting(id)}: ${cause}`));
-}
-
-function addRoleLabels(intent: Intent, roles: string[]): void {
+/** A role label that is there satisfies the role, whatever its value: selectors may depend on that. */
+function addRoleLabels(intent: Intent, roles: string[], usualValue: string, node: Node | undefined): void {
   for (const role of roles) {
+    const id: SettingId = `label:${ROLE_PREFIX}${role}`;
+    const value = node?.settings.get(id) ?? node?.ownership?.found?.[id] ?? usualValue;
     const fault = keyFault(ROLE_PREFIX + role);
     if (fault) intent.problems.push(error('invalid-key', `role label: ${fault}`));
-    else intent.settings.set(`label:${ROLE_PREFIX}${role}`, { value: '', rule: "the machine's roles" });
+    else intent.settings.set(id, { value, rule: "the machine's roles" });
   }
 }
 
@@ -131,30 +160,16 @@ function addPoolLabels(intent: Intent, { pool, failureDomain }: PoolPlace): void
   if (failureDomain) want(intent, `label:${FAILURE_DOMAIN_LABEL}`, { value: failureDomain, rule });
 }
 
-function addRuleSettings(intent: Intent, machine: Facts, matched: MatchedRule[]): void {
-  const resolver = new PrecedenceResolver<SettingId, string>();
-  for (const { rule, budget, matchError } of matched) {
-    for (const { id, template } of rule.settings) {
-      resolver.offer(id, rule, matchError ? { failure: matchError } : template.render(machine, budget));
-    }
-    for (const [key, value] of rule.copies ? machine.labels : []) {
-      if (!rule.copies?.(key)) continue;
-      const failure = matchError ?? targetFault(`label:${key}`);
-      resolver.offer(
-        `label:${key}`,
-        rule,
-        failure ? { failure } : { value },
-        matchError ? undefined : 'invalid-key',
-      );
-    }
-  }
-  for (const [id, entry] of resolver.winners) {
-    if ('failure' in entry) {
-      freeze(intent, id, entry.code, entry.failure);
-    } else {
-      const once =
-        kindOf(id) === 'taint' && entry.rule.settings.some((setting) => setting.id === id && setting.once);
-      want(intent, id, { value: entry.value, rule: entry.rule.title, ruleName: entry.rule.name, once });
-    }
-  }
+function keepWhatItGave(intent: Intent, rule: Rule, failure: Failure, node: Node): void {
+  keepSettingsOf(intent, rule, failure, node);
+  if (rule.kubelet.length === 0 || intent.kubelet !== 'none' || !node.pointer?.revision) return;
+  intent.kubelet = 'withheld';
+  intent.problems.push(error('expression-failed', `kubelet: ${rule.title}: ${failure.failure}`));
+}
+
+function noteWhatIsRead(intent: Intent, matched: MatchedRule[], settling: Map<string, number>): void {
+  const isRead = (fact: string): boolean => matched.some(({ rule }) => mayRead(rule.facts, fact));
+  const times = [...settling].flatMap(([type, at]) => (isRead(`node.conditions.${type}`) ? [at] : []));
+  intent.settlesAt = times.length > 0 ? Math.max(...times) : undefined;
+  intent.readsMemory = isRead('node.capacity.memory');
 }

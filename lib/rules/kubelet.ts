@@ -6,8 +6,8 @@ import { hashValue, isRecord } from '../util/hash.ts';
 import { error, isError, warning, type Problem } from '../util/problem.ts';
 import { describeIssue } from '../util/validation.ts';
 import type { RuleBudget } from './budget.ts';
-import type { Result } from './expression.ts';
-import type { Facts } from './facts.ts';
+import type { Failure, Result } from './expression.ts';
+import type { Subject } from './facts.ts';
 import { mergeLeaves, ruleFinder, type Leaf } from './kubelet-leaves.ts';
 import { PrecedenceResolver } from './precedence.ts';
 import { leavesOf, type Rule } from './rule.ts';
@@ -33,15 +33,15 @@ export interface KubeletResult {
 export interface MatchedRule {
   rule: Rule;
   budget: RuleBudget;
-  matchError?: string;
+  matchError?: Failure;
 }
 
 const NONE: KubeletResult = { kubelet: 'none', problems: [] };
 const titleOf = ({ name, origin }: KubeletFile): string => `ConfigMap ${name} (${origin})`;
 
-/** Merges and checks one machine's kubelet fields. Most machines share a result, which `cache` keeps. */
+/** Merges and checks one node's kubelet fields. Most nodes share a result, which `cache` keeps. */
 export function kubeletIntent(
-  machine: Facts,
+  subject: Subject,
   matched: MatchedRule[],
   files: KubeletFile[],
   cache: Map<string, KubeletResult>,
@@ -56,7 +56,7 @@ export function kubeletIntent(
   const resolver = new PrecedenceResolver<string, unknown>();
   for (const { rule, budget, matchError } of withKubelet) {
     for (const { path, template } of rule.kubelet) {
-      offer(resolver, path, rule, matchError ? { failure: matchError } : template.render(machine, budget));
+      offer(resolver, path, rule, matchError ?? template.render(subject, budget));
     }
   }
   const values: Leaf[] = [];

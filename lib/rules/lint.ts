@@ -6,6 +6,7 @@ import { kindOf, taintId, type SettingId } from '../model/stored/ownership.ts';
 import { messageOf } from '../util/problem.ts';
 import type { FieldIssue, FieldPath } from '../util/validation.ts';
 import { compileCondition } from './match.ts';
+import { computedNameFault, nodeRuleFaults, removalFaults, selectorFaults } from './lint-node-rules.ts';
 import { patternWarning } from './pattern.ts';
 import { leavesOf } from './rule.ts';
 import { compileText, compileValue, isTemplate, type Template } from './template.ts';
@@ -38,7 +39,15 @@ export function lintRule(spec: RuleSpec): KubeletCheck {
 
   const { when } = spec.match;
   if (when !== undefined) check(['match', 'when'], () => compileCondition(when));
-  for (const [key, text] of Object.entries(spec.labels)) checkSetting(['labels', key], `label:${key}`, text);
+  for (const [key, text] of Object.entries(spec.labels)) {
+    if (isTemplate(key))
+      check(
+        ['labels', key],
+        () => compileText(key),
+        () => computedNameFault(key),
+      );
+    checkSetting(['labels', key], `label:${isTemplate(key) ? 'computed' : key}`, text);
+  }
   for (const [key, text] of Object.entries(spec.annotations))
     checkSetting(['annotations', key], `annotation:${key}`, text);
   const taintIds = new Set<SettingId>();
@@ -50,6 +59,9 @@ export function lintRule(spec: RuleSpec): KubeletCheck {
   });
   for (const { path, value } of leavesOf(spec.kubelet))
     check(['kubelet', ...path], () => compileValue(value));
+
+  errors.push(...selectorFaults(spec), ...removalFaults(spec));
+  if (errors.length === 0) errors.push(...nodeRuleFaults(spec));
 
   const kubelet = checkKubeletFragment(spec.kubelet, {
     unchecked: spec.uncheckedKubeletFields,
@@ -67,5 +79,7 @@ function settingFault(id: SettingId, { constant, facts }: Template<string>): str
   if (id === `label:${ZONE_LABEL}` && facts.includes('failureDomain')) {
     return 'the zone label must say where a machine is, not where its pool belongs; use machine.zone';
   }
+  if (isTemplate(id)) return "only a label's name can be computed";
+  if (/^label:.*\w-$/.test(id)) return 'to remove a label, list it under removeLabels';
   return targetFault(id) ?? (constant === undefined ? undefined : valueFault(kindOf(id), constant));
 }

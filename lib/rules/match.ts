@@ -1,17 +1,20 @@
 import type { Match } from '../model/api/rule.ts';
+import { canonicalAddress, canonicalName, isAddress } from '../model/k8s/identity.ts';
+import { meets, requirementsOf, type Requirement } from '../model/k8s/selector.ts';
 import { InputError } from '../util/problem.ts';
 import { allOf, globMatcher, quote, type Condition } from '../util/text.ts';
 import type { RuleBudget } from './budget.ts';
-import { compileExpression, type Expression } from './expression.ts';
-import type { Facts } from './facts.ts';
+import { compileExpression, type Expression, type Failure } from './expression.ts';
+import type { Facts, Subject } from './facts.ts';
 
 export interface Matcher {
   facts: string[];
-  /** 3 names machines, 2 has another condition on the machine, 1 names clusters, 0 matches all. */
+  /** 3 names machines, 2 has another condition on the machine or the Node, 1 names clusters, 0 matches all. */
   specificity: number;
+  /** It has a `nodeSelector`, and so also reaches Nodes that have no machine. */
+  selectsNodes: boolean;
   matchesCluster: (namesAndAliases: string[]) => boolean;
-  /** Returns the reason, as text, when `match.when` fails. */
-  matches: (machine: Facts, budget: RuleBudget) => boolean | string;
+  matches: (subject: Subject, budget: RuleBudget) => boolean | Failure;
 }
 
 const LISTED_FACTS = [
@@ -29,32 +32,55 @@ export function compileCondition(source: string): Expression {
   throw new InputError(`in ${quote(source)}: expected true or false, but this gives ${expression.type}`);
 }
 
+export function nodeRequirements({ nodeSelector }: Match): Requirement[] {
+  const { matchLabels = {}, matchExpressions = [], ...labels } = nodeSelector ?? {};
+  return [...requirementsOf(labels), ...requirementsOf(matchLabels), ...matchExpressions];
+}
+
 export function compileMatch(match: Match): Matcher {
   const conditions = listedConditions(match);
   const isListed = allOf([...conditions.values()]);
   const when = match.when === undefined ? undefined : compileCondition(match.when);
-  const isNamed = match.machines && globMatcher(match.machines.map((name) => name.toLowerCase()));
+  const isNamed = match.machines && namesMachine(match.machines);
   const isCluster = match.clusters && globMatcher(match.clusters);
-  const levels = [true, isCluster, when ?? conditions.size, isNamed];
+  const requirements = nodeRequirements(match);
+  const selectsNodes = match.nodeSelector !== undefined;
+  const needsMachine = !selectsNodes || conditions.size > 0 || isNamed !== undefined;
+  const levels = [true, isCluster, when ?? conditions.size + requirements.length, isNamed];
 
   return {
-    facts: [...conditions.keys(), ...(when?.facts ?? [])],
+    facts: [
+      ...conditions.keys(),
+      ...requirements.map(({ key }) => `node.labels.${key}`),
+      ...(when?.facts ?? []),
+    ],
     specificity: levels.findLastIndex(Boolean),
+    selectsNodes,
     matchesCluster: (names) => !isCluster || names.some(isCluster),
-    matches(machine, budget) {
-      if (!isListed(machine)) return false;
-      const names = isNamed && [machine.name, machine.id, ...machine.addresses];
-      if (names && !names.some((name) => isNamed(name.toLowerCase()))) return false;
-      return when ? decide(when, machine, budget) : true;
+    matches(subject, budget) {
+      const { machine, node } = subject;
+      if (machine ? !isListed(machine) || isNamed?.(machine) === false : needsMachine) return false;
+      if (!requirements.every((one) => node && meets(node.labels.get(one.key), one))) return false;
+      return when ? decide(when, subject, budget) : true;
     },
   };
 }
 
-function decide(when: Expression, machine: Facts, budget: RuleBudget): boolean | string {
-  const result = when.evaluate(machine, budget);
-  if ('failure' in result) return result.failure;
+function namesMachine(patterns: string[]): (machine: Facts) => boolean {
+  const spellings = (text: string): string[] => [
+    text.toLowerCase(),
+    isAddress(text) && !text.includes('*') ? canonicalAddress(text) : canonicalName(text),
+  ];
+  const isWanted = globMatcher(patterns.flatMap(spellings));
+  return ({ name, id, addresses }) =>
+    isWanted(id.toLowerCase()) || [name, ...addresses].flatMap(spellings).some(isWanted);
+}
+
+function decide(when: Expression, subject: Subject, budget: RuleBudget): boolean | Failure {
+  const result = when.evaluate(subject, budget);
+  if ('failure' in result) return result;
   if ('missing' in result) return false;
-  return typeof result.value === 'boolean' ? result.value : 'match.when must give true or false';
+  return typeof result.value === 'boolean' ? result.value : { failure: 'match.when must give true or false' };
 }
 
 /** By the name of the fact that each reads. */

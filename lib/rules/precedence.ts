@@ -5,6 +5,9 @@ import { byPrecedence, type Rule } from './rule.ts';
 
 export type Winner<T> = { rule: Rule } & ({ value: T } | { code: string; failure: string });
 
+/** The code of a value that waits for a condition to settle, which is no problem to report. */
+export const SETTLING = 'settling';
+
 const show = (value: unknown): string => (typeof value === 'string' ? value : canonicalJson(value));
 
 /** Decides between rules that set the same key. They must be offered in order of precedence. */
@@ -18,7 +21,11 @@ export class PrecedenceResolver<Key, T> {
       return;
 
     if ('failure' in result) {
-      this.winners.set(key, { rule, code, failure: `${rule.title}: ${result.failure}` });
+      this.winners.set(key, {
+        rule,
+        code: result.kind === 'settling' ? SETTLING : code,
+        failure: `${rule.title}: ${result.failure}`,
+      });
     } else if (!leader) {
       this.winners.set(key, { rule, value: result.value });
     } else if (show(leader.value) !== show(result.value)) {

@@ -1,15 +1,26 @@
+import { partition } from 'es-toolkit';
 import type { Named } from '../model/api/config.ts';
 import type { RuleSpec } from '../model/api/rule.ts';
 import { CORDON, taintId, type SettingId } from '../model/stored/ownership.ts';
 import { hashValue, isRecord } from '../util/hash.ts';
 import { globMatcher } from '../util/text.ts';
 import { compileMatch, type Matcher } from './match.ts';
-import { compileText, compileValue, constant, type Template } from './template.ts';
+import { mayRead } from './node-facts.ts';
+import { compileRemoval, removalPatterns, type Removal } from './removal.ts';
+import { compileText, compileValue, constant, isTemplate, type Template } from './template.ts';
 
 export interface RuleSetting {
   id: SettingId;
   template: Template<string>;
   once?: boolean;
+}
+
+/** A label whose name has `${...}` in it. */
+export interface ComputedLabel {
+  key: Template<string>;
+  value: Template<string>;
+  /** Whether the name could be this one, by its fixed beginning. */
+  couldBe: (id: SettingId) => boolean;
 }
 
 export interface KubeletLeaf {
@@ -24,7 +35,12 @@ export interface Rule extends Matcher {
   title: string;
   priority: number;
   settings: RuleSetting[];
-  copies?: (label: string) => boolean;
+  computedLabels: ComputedLabel[];
+  copiesLabel?: (key: string) => boolean;
+  copiesTaint?: (key: string) => boolean;
+  removes?: Removal;
+  /** It goes by something that a kubelet can say of itself. */
+  readsNode: boolean;
   kubelet: KubeletLeaf[];
   uncheckedKubeletFields: string[];
   kubeletHash: string;
@@ -32,11 +48,13 @@ export interface Rule extends Matcher {
 
 export function compileRule({ name, origin, spec }: Named<RuleSpec>): Rule {
   const matcher = compileMatch(spec.match);
-  const texts = (kind: 'label' | 'annotation', map: Record<string, string>): RuleSetting[] =>
-    Object.entries(map).map(([key, text]) => ({ id: `${kind}:${key}`, template: compileText(text) }));
+  const texts = (kind: 'label' | 'annotation', entries: [string, string][]): RuleSetting[] =>
+    entries.map(([key, text]) => ({ id: `${kind}:${key}`, template: compileText(text) }));
+  const [computed, named] = partition(Object.entries(spec.labels), ([key]) => isTemplate(key));
+  const computedLabels = computed.map(([key, text]) => computedLabel(key, text));
   const settings: RuleSetting[] = [
-    ...texts('label', spec.labels),
-    ...texts('annotation', spec.annotations),
+    ...texts('label', named),
+    ...texts('annotation', Object.entries(spec.annotations)),
     ...spec.taints.map(({ key, effect, value, once }) => ({
       id: taintId(key, effect),
       template: compileText(value),
@@ -45,17 +63,38 @@ export function compileRule({ name, origin, spec }: Named<RuleSpec>): Rule {
     ...(spec.cordon === undefined ? [] : [{ id: CORDON, template: constant(String(spec.cordon)) }]),
   ];
   const kubelet = leavesOf(spec.kubelet).map(({ path, value }) => ({ path, template: compileValue(value) }));
+  const templates = [
+    ...[...settings, ...kubelet].map(({ template }) => template),
+    ...computedLabels.flatMap(({ key, value }) => [key, value]),
+  ];
+  const facts = [...matcher.facts, ...templates.flatMap((template) => template.facts)];
   return {
     ...matcher,
     name,
     title: `rule ${name} (${origin})`,
     priority: spec.priority,
-    facts: [...matcher.facts, ...[...settings, ...kubelet].flatMap(({ template }) => template.facts)],
+    facts,
+    readsNode: matcher.selectsNodes || mayRead(facts, 'node'),
     settings,
-    copies: spec.copyLabels.length > 0 ? globMatcher(spec.copyLabels) : undefined,
+    computedLabels,
+    copiesLabel: spec.copyLabels.length > 0 ? globMatcher(spec.copyLabels) : undefined,
+    copiesTaint: spec.copyTaints && globMatcher(spec.copyTaints),
+    removes: compileRemoval(removalPatterns(spec)),
     kubelet,
     uncheckedKubeletFields: spec.uncheckedKubeletFields,
     kubeletHash: hashValue([spec.priority, spec.kubelet]),
+  };
+}
+
+/** The part of a computed name that stands before its first expression. */
+export const fixedPartOf = (key: string): string => key.slice(0, key.indexOf('${'));
+
+function computedLabel(key: string, value: string): ComputedLabel {
+  const start = `label:${fixedPartOf(key)}`;
+  return {
+    key: compileText(key),
+    value: compileText(value),
+    couldBe: (id) => id.startsWith(start) && !id.includes('/', start.length),
   };
 }
 

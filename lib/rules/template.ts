@@ -3,14 +3,14 @@ import { InputError } from '../util/problem.ts';
 import { quote } from '../util/text.ts';
 import type { RuleBudget } from './budget.ts';
 import { compileExpression, type Expression, type Result } from './expression.ts';
-import type { Facts } from './facts.ts';
+import type { Subject } from './facts.ts';
 
 export interface Template<T> {
   facts: string[];
   patterns: string[];
-  /** The value, when it is the same for every machine. */
+  /** The value, when it is the same for every subject. */
   constant?: T;
-  render: (machine: Facts, budget: RuleBudget) => Result<T>;
+  render: (subject: Subject, budget: RuleBudget) => Result<T>;
 }
 
 export const isTemplate = (value: unknown): value is string =>
@@ -47,10 +47,10 @@ function combine<Part, Whole>(parts: Template<Part>[], join: (values: Part[]) =>
   return {
     facts: parts.flatMap(({ facts }) => facts),
     patterns: parts.flatMap(({ patterns }) => patterns),
-    render(machine, budget) {
+    render(subject, budget) {
       const values: Part[] = [];
       for (const part of parts) {
-        const result = part.render(machine, budget);
+        const result = part.render(subject, budget);
         if (!('value' in result)) return result;
         values.push(result.value);
       }
@@ -66,8 +66,8 @@ function converted<T>(
   return {
     facts,
     patterns,
-    render(machine, budget) {
-      const result = evaluate(machine, budget);
+    render(subject, budget) {
+      const result = evaluate(subject, budget);
       if (!('value' in result)) return result;
       return result.value === null ? { missing: true } : convert(result.value);
     },

@@ -5,11 +5,14 @@ import * as z from 'zod';
 import {
   bindingSchema,
   controlSchema,
+  nodeDirectorySchema,
   nodeIndexSchema,
   tickSchema,
+  watchStateSchema,
   type ClusterBinding,
   type ClusterEntry,
   type Control,
+  type WatchState,
 } from '../model/stored/items.ts';
 import {
   checkResultSchema,
@@ -19,8 +22,10 @@ import {
   type ClusterReport,
   type ClusterStatus,
 } from '../model/stored/status.ts';
+import type { NodeDirectory } from '../plan/match/node-directory.ts';
 import type { NodeIndex } from '../plan/match/node-index.ts';
 import type { Clock } from '../util/clock.ts';
+import { DAY } from '../util/duration.ts';
 import { hashText } from '../util/hash.ts';
 import { groupBy } from '../util/lists.ts';
 import type { Key } from './item.ts';
@@ -28,8 +33,8 @@ import type { Table } from './table.ts';
 
 type Tick = z.infer<typeof tickSchema>;
 
-/** An event reads one part of its cluster's node index, and a full pass rewrites only the parts that changed. */
-const indexPart = (machineKey: string): string => hashText(machineKey, 1);
+/** An event reads one part of its cluster's node index, and a pass rewrites only the parts that changed. */
+const indexPart = (key: string): string => hashText(key, 1);
 
 export class ClusterStore {
   readonly #table: Table;
@@ -147,12 +152,39 @@ export class ClusterStore {
     return new Map(parts.flatMap(({ value }) => value));
   }
 
-  async saveIndex(name: string, before: NodeIndex, after: NodeIndex): Promise<void> {
-    const differs = (key: string): boolean => before.get(key)?.join() !== after.get(key)?.join();
-    const changed = uniq([...before.keys(), ...after.keys()].filter(differs).map(indexPart));
+  saveIndex(name: string, before: NodeIndex, after: NodeIndex): Promise<void> {
+    return this.#saveParts(`matches#${name}`, before, after);
+  }
+
+  async directory(name: string): Promise<NodeDirectory> {
+    const parts = await this.#table.query(`nodes#${name}`, nodeDirectorySchema);
+    return new Map(parts.flatMap(({ value }) => value));
+  }
+
+  saveDirectory(name: string, before: NodeDirectory, after: NodeDirectory): Promise<void> {
+    return this.#saveParts(`nodes#${name}`, before, after);
+  }
+
+  async #saveParts<T>(pk: string, before: Map<string, T>, after: Map<string, T>): Promise<void> {
+    const differs = (key: string): boolean =>
+      JSON.stringify(before.get(key)) !== JSON.stringify(after.get(key));
+    const changed = uniq(
+      uniq([...before.keys(), ...after.keys()])
+        .filter(differs)
+        .map(indexPart),
+    );
     if (changed.length === 0) return;
     const parts = groupBy(after, ([key]) => indexPart(key));
-    await pMap(changed, (part) => this.#table.put([`matches#${name}`, part], parts.get(part) ?? []));
+    await pMap(changed, (part) => this.#table.put([pk, part], parts.get(part) ?? []));
+  }
+
+  async watchState(name: string): Promise<WatchState | undefined> {
+    return (await this.#table.get(['watches', name], watchStateSchema))?.value;
+  }
+
+  async saveWatchState(name: string, state: Omit<WatchState, 'at'>): Promise<void> {
+    const at = this.#clock.now();
+    await this.#table.put(['watches', name], { ...state, at }, { expiresAt: at + 30 * DAY });
   }
 
   /** Copies what a cluster knew under an earlier name, besides its status and its control. */

@@ -1,4 +1,5 @@
 import { uniq } from 'es-toolkit';
+import { randomInt } from 'node:crypto';
 import pMap from 'p-map';
 import { UNASSIGNED, machineKey, type InventoryRecord } from '../model/api/machine.ts';
 import {
@@ -19,7 +20,7 @@ import type { Table } from './table.ts';
 /** A cluster's copies by machine key, those of machines that have left included. */
 export type ClusterCopies = Map<string, ClusterCopy>;
 
-/** Says that a machine has changed and its cluster has not caught up. */
+/** Says that a machine or a Node has changed and its cluster has not caught up. */
 export interface PendingChange {
   cluster: string;
   key: string;
@@ -159,6 +160,15 @@ export class InventoryStore {
       return items.map(({ key: [, key], seq, value }) => ({ cluster, key, seq, ...value }));
     });
     return found.flat();
+  }
+
+  /** Takes `nodeKey`s. Each mark gets a number of its own, so that a pass clears only the one that it has read. */
+  async markPending(cluster: string, keys: string[]): Promise<void> {
+    const sentAt = this.#clock.now();
+    const seq = sentAt * 1000 + randomInt(1000);
+    await pMap(keys, (key) => this.#table.put([`pending#${cluster}`, key], { sentAt }, { seq }), {
+      concurrency: 16,
+    });
   }
 
   /** A pending change that a newer event has replaced stays. */

@@ -8,7 +8,7 @@ import { placeRecords, poolsOf } from '../placement/placement.ts';
 import type { PlanContext } from '../plan/context.ts';
 import { importingMachines, mayBeImporting } from '../plan/guard/imports.ts';
 import type { GuardState } from '../plan/guard/state.ts';
-import { syncedAmong, type NodeIndex } from '../plan/match/node-index.ts';
+import { matchedIn, syncedAmong, type NodeIndex } from '../plan/match/node-index.ts';
 import type { Snapshot } from '../plan/snapshot.ts';
 import { Rulebook } from '../rules/intent.ts';
 import { recordsAmong, type ClusterCopies } from '../store/inventory-store.ts';
@@ -73,6 +73,8 @@ export async function loadFromTable(
     // So that `status` tells of missing permissions before a change needs them.
     checksPodAccess: !partial && status.podAccess !== true,
     wasSynced: syncedAmong(index, status.sweptAt),
+    wasMatched: matchedIn(index),
+    rulesSince: rulesSince(cluster, clock.now()),
     now: clock.now(),
   };
   return {
@@ -83,6 +85,12 @@ export async function loadFromTable(
     guard,
     rollout: { ...control.rollout, failedCanaries: status.failedCanaries },
   };
+}
+
+/** Undefined before a cluster's first pass, when every young node counts as new. */
+function rulesSince({ status, ruleRevision }: StoredCluster, now: number): number | undefined {
+  if (status.revision === undefined) return undefined;
+  return status.revision === ruleRevision ? status.revisionSince : now;
 }
 
 async function readGuardState(

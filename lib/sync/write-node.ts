@@ -11,7 +11,7 @@ import { hasLanded, needsWrite, nodePatch } from '../plan/diff/patch.ts';
 import { byImportance } from '../plan/diff/size-limit.ts';
 import { reassign } from '../plan/match/assign.ts';
 import type { Outcome } from '../plan/report/outcome.ts';
-import { describeSetting } from '../rules/intent.ts';
+import { describeSetting } from '../rules/settings.ts';
 import { error } from '../util/problem.ts';
 import { printable, someOf } from '../util/text.ts';
 

@@ -1,16 +1,20 @@
 // What a person on call would do, by the calls behind `approve` and `redrive --send`.
 import { settleDeadLetters, takeDeadLetters } from '../../lib/aws/dead-letters.ts';
-import { requestPasses } from '../../lib/operations/control.ts';
+import { approve, prepareReleases } from '../../lib/operations/approve.ts';
+import { InputError } from '../../lib/util/problem.ts';
 import type { Run } from './run-state.ts';
 
 export async function approveHold(run: Run, deployment, cluster: string, approved: Set<string>) {
-  const { status } = await deployment.clusters.get(cluster);
-  const { hold } = await deployment.clusters.report(cluster);
-  if (!hold || hold.id !== status.hold?.id) return;
-  for (const node of hold.nodes) approved.add(node);
-  await deployment.guard.approve(cluster, hold);
-  await requestPasses(deployment, [cluster]);
-  run.count('holds approved');
+  const entry = await deployment.clusters.get(cluster);
+  const chosen = (entry.status.holds ?? []).map(({ id }) => ({ entry, id }));
+  const releases = await prepareReleases(deployment, chosen, {}).catch((thrown) => {
+    // The hold changed while it was being read, so the operator looks again later.
+    if (thrown instanceof InputError) return [];
+    throw thrown;
+  });
+  for (const node of releases.flatMap(({ nodes }) => nodes)) approved.add(node);
+  await approve(deployment, releases, 'the operator');
+  run.count('holds approved', releases.length);
 }
 
 /** Sends failed deliveries again. Returns the bodies that were set aside with a reason. */

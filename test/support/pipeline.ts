@@ -36,6 +36,8 @@ export async function startDeployment(folder, entries, options = {}) {
     clusterSources: [{ type: 'kubeconfig', path }],
     onLog: (entry) => logs.push(entry),
     ...options,
+    // A test that wants a watch starts it, so that none comes in between a test's requests.
+    overrides: { watches: false, ...options.overrides },
   });
   const { deployment } = pipeline;
   const tick = (request = {}) => pipeline.functions.sweep.invoke(request);
@@ -58,6 +60,7 @@ export async function startDeployment(folder, entries, options = {}) {
     ...pipeline,
     logs,
     tick,
+    watch: () => pipeline.functions.watch.invoke({}),
     sweep,
     send,
     setClusters,

@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import http from 'node:http';
 import https from 'node:https';
 import { join } from 'node:path';
+import { pipeline } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { listenOnLoopback } from '../../lib/local/daemon.ts';
 
@@ -12,7 +13,14 @@ import { listenOnLoopback } from '../../lib/local/daemon.ts';
 export async function startProxy(target, tls?) {
   const protocol = tls ? https : http;
   const agent = new protocol.Agent({ keepAlive: true, ca: tls?.cert });
-  const proxy = { url: '', requests: [], connections: 0, intercept: undefined, stop: undefined };
+  const proxy = { url: '', requests: [], connections: 0, bytes: 0, intercept: undefined, stop: undefined };
+
+  function relay(upstream, response) {
+    // A watch may be silent for long, and either side may hang up on it.
+    response.writeHead(upstream.statusCode, upstream.headers).flushHeaders();
+    upstream.on('data', ({ length }) => (proxy.bytes += length));
+    pipeline(upstream, response, () => undefined);
+  }
 
   async function serve(incoming, response) {
     const { method, url: path, headers } = incoming;
@@ -26,7 +34,7 @@ export async function startProxy(target, tls?) {
     }
     protocol
       .request(target + path, { method, headers: { ...headers, ...answer?.headers }, agent }, (upstream) =>
-        upstream.pipe(response.writeHead(upstream.statusCode, upstream.headers)),
+        relay(upstream, response),
       )
       .on('error', () => response.destroy())
       .end(request.body);

@@ -1,7 +1,7 @@
-import type { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as z from 'zod';
 import type { KubeApi } from '../../kubernetes/api.ts';
+import { openWatch } from '../../kubernetes/watch.ts';
 import { MINUTE, SECOND } from '../../util/duration.ts';
 import { messageOf } from '../../util/problem.ts';
 import type { Log } from '../options.ts';
@@ -28,8 +28,6 @@ const listSchema = z.object({
   metadata: z.object({ resourceVersion: z.string() }),
   items: z.array(ownNodeSchema),
 });
-const statusSchema = z.object({ message: z.string() });
-const eventSchema = z.object({ type: z.string(), object: z.unknown() });
 
 export function badConditionsOf(node: OwnNode | undefined): string[] {
   return (node?.conditions ?? []).flatMap(({ type, status }) => {
@@ -60,30 +58,16 @@ export async function followNode(api: KubeApi, name: string, onNode: OnNode, log
   }
 }
 
-async function watchOnce(api: KubeApi, from: Record<string, string>, onNode: OnNode): Promise<void> {
-  const query = { ...from, watch: 'true', allowWatchBookmarks: 'true' };
+async function watchOnce(api: KubeApi, query: Record<string, string>, onNode: OnNode): Promise<void> {
   const hangUp = new AbortController();
   const silence = setTimeout(() => hangUp.abort(), LONGEST_SILENCE);
   try {
-    for await (const line of linesOf(await api.stream({ path: NODES, query }, hangUp.signal))) {
+    for await (const events of await openWatch(api, { path: NODES, query }, hangUp.signal)) {
       silence.refresh();
-      const { type, object } = eventSchema.parse(JSON.parse(line));
-      if (type === 'ERROR') throw new Error(statusSchema.parse(object).message);
-      if (type !== 'BOOKMARK') onNode(type === 'DELETED' ? undefined : ownNodeSchema.parse(object));
+      for (const { type, object } of events)
+        if (type !== 'BOOKMARK') onNode(type === 'DELETED' ? undefined : ownNodeSchema.parse(object));
     }
-  } catch (thrown) {
-    if (!hangUp.signal.aborted) throw thrown;
   } finally {
     clearTimeout(silence);
-  }
-}
-
-/** Unlike readline, this turns a broken connection into a rejection at every point. */
-async function* linesOf(input: Readable): AsyncGenerator<string> {
-  let rest = '';
-  for await (const chunk of input.setEncoding('utf8')) {
-    const lines = (rest + String(chunk)).split('\n');
-    rest = lines.pop() ?? '';
-    yield* lines;
   }
 }

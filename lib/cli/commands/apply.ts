@@ -1,6 +1,7 @@
 import { Command } from 'commander';
 import { applyToCluster } from '../../operations/apply.ts';
 import { systemClock } from '../../util/clock.ts';
+import { InputError } from '../../util/problem.ts';
 import { forEachCluster, targetsOfFile } from '../clusters.ts';
 import { describeApplied } from '../engine.ts';
 import { stopOnSignal } from '../interruption.ts';
@@ -13,6 +14,10 @@ type Options = option.Options & { approve?: boolean; wait?: boolean; retry?: boo
 
 async function apply(options: Options): Promise<void> {
   const { wait = false, retry, output, verbose } = options;
+  if (options.inventory === undefined)
+    throw new InputError(
+      "required option '-i, --inventory <file>' not specified; without machines, pass --no-inventory",
+    );
   const { targets, listing } = await targetsOfFile(options);
   const signal = stopOnSignal();
   const results = await forEachCluster(targets, async ({ name, open }) => {
@@ -40,7 +45,8 @@ export const command = new Command('apply')
   .summary('change the nodes of the machines in a file')
   .description('Changes the nodes of the machines in an inventory file, with no deployment in between.')
   .addOption(option.config())
-  .addOption(option.inventory().makeOptionMandatory())
+  .addOption(option.inventory())
+  .addOption(option.noInventory())
   .addOption(option.source())
   .addOption(option.defaultCluster())
   .addOption(option.kubeconfig())

@@ -67,6 +67,7 @@ async function dev(options: Options): Promise<void> {
   // Before the first tick, so that no pass runs without the rules.
   if (options.config !== undefined) await push(pipeline.deployment, config, true);
   await pipeline.functions.sweep.invoke({});
+  pipeline.functions.watch.invoke({}).catch((thrown: unknown) => note(`error: ${messageOf(thrown)}`));
   await writeEnvFile(options.envFile, { ...pipeline.env, KUBECONFIG: path });
 
   const kind = options.kubeconfig === undefined ? ', real API servers without kubelets or nodes' : '';

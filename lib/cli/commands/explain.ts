@@ -6,6 +6,7 @@ import type { Node } from '../../model/k8s/node.ts';
 import { CLI_OWNER, keyOf, kindOf, type SettingId } from '../../model/stored/ownership.ts';
 import { placeOf } from '../../placement/placement.ts';
 import { ownedIds } from '../../plan/diff/changes.ts';
+import { intentOf } from '../../plan/diff/node.ts';
 import { isInvalidValue } from '../../plan/report/summary.ts';
 import { hasApplied } from '../../plan/rollout/progress.ts';
 import type { ClusterPlan } from '../../plan/snapshot.ts';
@@ -49,9 +50,14 @@ interface Explanation {
 }
 
 function valuesOf(intent: Intent | undefined, node: Node | undefined): Value[] {
-  const ids: SettingId[] = uniq([...(intent?.settings.keys() ?? []), ...(node ? ownedIds(node) : [])]);
+  const ids: SettingId[] = uniq([
+    ...(intent?.settings.keys() ?? []),
+    ...(intent?.removed?.keys() ?? []),
+    ...(node ? ownedIds(node) : []),
+    ...(Object.keys(node?.ownership?.found ?? {}) as SettingId[]).filter((id) => !node?.settings.has(id)),
+  ]);
   const settings = ids.map((id): Value => {
-    const { value = null, rule = null } = intent?.settings.get(id) ?? {};
+    const { value = null, rule = null } = { ...intent?.removed?.get(id), ...intent?.settings.get(id) };
     const at = node?.ownership?.owned[id];
     const since = at ? isoTime(at * 1000) : null;
     return {
@@ -93,7 +99,7 @@ function explain(name: string, { nodes, awaited, snapshot }: ClusterPlan): Expla
   ): Explanation => ({
     node: node?.name ?? null,
     cluster: context.cluster.name,
-    machine: record?.key ?? node?.ownership?.machine ?? null,
+    machine: record?.key ?? (node?.ownership?.machine || null),
     event: record?.event ?? null,
     owner: node?.ownership?.owner ?? null,
     revision: context.ruleRevision ?? null,
@@ -119,7 +125,7 @@ function explain(name: string, { nodes, awaited, snapshot }: ClusterPlan): Expla
       describe(
         node,
         matched?.record,
-        matched?.intent,
+        intentOf(assignment),
         remark ? [...problems, warning(assignment.role, remark)] : problems,
       ),
     ];
@@ -137,7 +143,7 @@ function explain(name: string, { nodes, awaited, snapshot }: ClusterPlan): Expla
 }
 
 const REMARKS: Record<string, string | undefined> = {
-  unmanaged: 'no machine matches this node',
+  unmanaged: 'no machine matches this node, and no rule selects it',
   orphaned: 'its machine has left the inventory',
   paused: 'it is annotated nodesync.io/paused, and left alone',
 };
@@ -207,6 +213,7 @@ export const command = new Command('explain')
   .argument('<node>', "a node's name, or a machine's name or id")
   .addOption(option.config())
   .addOption(option.inventory())
+  .addOption(option.noInventory())
   .addOption(option.source())
   .addOption(option.defaultCluster())
   .addOption(option.kubeconfig())

@@ -2,20 +2,30 @@ import { Command } from 'commander';
 import { existsSync } from 'node:fs';
 import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { manifestsYaml } from '../../kubernetes/manifests/yaml.ts';
+import { emptyConfig } from '../../model/api/config.ts';
+import { describeCluster } from '../../operations/adopt/describe.ts';
+import { readHandSet } from '../../operations/adopt/hand-set.ts';
 import { InputError } from '../../util/problem.ts';
-import { printable } from '../../util/text.ts';
+import { plural, printable } from '../../util/text.ts';
+import { connectToOne } from '../clusters.ts';
+import * as option from '../options.ts';
 import { print } from '../output/terminal.ts';
 
-const FILES = {
-  'fleet.yaml': `apiVersion: nodesync.io/v1
+type Options = option.Options & { fromCluster?: boolean };
+
+const FLEET = `apiVersion: nodesync.io/v1
 kind: Fleet
 metadata:
   name: main
 spec:
   # Plans and reports, but changes no node. Set it to enforce once \`nodesync plan\` shows what you expect.
   mode: observe
-`,
-  'rules.yaml': `# Each role R becomes the label node-role.kubernetes.io/R without any rule.
+  # A value that somebody else has set stays, and is reported. With overwrite, the rules win.
+  onConflict: skip
+`;
+
+const RULES = `# Each role R becomes the label node-role.kubernetes.io/R without any rule.
 apiVersion: nodesync.io/v1
 kind: NodeRule
 metadata:
@@ -34,20 +44,52 @@ spec:
     roles: [gpu]
   taints:
     - { key: example.com/gpu, value: 'true', effect: NoSchedule }
-`,
-};
+`;
 
-async function init(folder: string): Promise<void> {
-  const files = Object.entries(FILES).map(([name, text]) => ({ path: join(folder, name), text }));
-  const taken = files.find(({ path }) => existsSync(path));
-  if (taken) throw new InputError(`${taken.path} exists already, so nothing was written`);
+async function writeAll(folder: string, files: [path: string, text: string][]): Promise<void> {
+  const [taken] = files.find(([path]) => existsSync(path)) ?? [];
+  if (taken) throw new InputError(`${taken} exists already, so nothing was written`);
   await mkdir(folder, { recursive: true });
-  for (const { path, text } of files) await writeFile(path, text, { flag: 'wx' });
-  const lines = [
-    `Wrote ${files.map(({ path }) => path).join(' and ')}, in observe mode. Next:`,
+  for (const [path, text] of files) await writeFile(path, text, { flag: 'wx' });
+}
+
+async function initFromCluster(folder: string, options: Options): Promise<string[]> {
+  const { api } = await connectToOne(options, emptyConfig());
+  const nodes = await readHandSet(api);
+  const { machines, rules, roleLabelValue } = describeCluster(nodes, api.cluster);
+  // Beside the folder, since every YAML file in it is taken for configuration.
+  const [fleet, rulesFile, inventory] = [
+    join(folder, 'fleet.yaml'),
+    join(folder, 'rules.yaml'),
+    join(folder, '..', 'machines.yaml'),
+  ];
+  await writeAll(folder, [
+    [fleet, FLEET + (roleLabelValue && `  roleLabelValue: ${JSON.stringify(roleLabelValue)}\n`)],
+    [
+      rulesFile,
+      `# Each role R becomes the label node-role.kubernetes.io/R without any rule.\n${manifestsYaml(rules)}`,
+    ],
+    [inventory, manifestsYaml([machines])],
+  ]);
+  const kubeconfig = options.kubeconfig === undefined ? '' : ` --kubeconfig ${options.kubeconfig}`;
+  return [
+    `Read ${plural(nodes.length, 'node')} of ${api.cluster}, leaving out what the kubelet, the cloud and other programs set.`,
+    `Wrote ${fleet} in observe mode, ${plural(rules.length, 'rule')} to ${rulesFile}, and ${plural(machines.length, 'machine')} to ${inventory}. Next:`,
+    `  nodesync plan -c ${folder} -i ${inventory} --cluster ${api.cluster}${kubeconfig}`,
+  ];
+}
+
+async function initFromExample(folder: string, { cluster, kubeconfig }: Options): Promise<string[]> {
+  if (cluster ?? kubeconfig) throw new InputError('to read a cluster, pass --from-cluster');
+  const [fleet, rules] = [join(folder, 'fleet.yaml'), join(folder, 'rules.yaml')];
+  await writeAll(folder, [
+    [fleet, FLEET],
+    [rules, RULES],
+  ]);
+  return [
+    `Wrote ${fleet} and ${rules}, in observe mode. Next:`,
     `  nodesync plan -c ${folder} -i YOUR-INVENTORY`,
   ];
-  print(...lines.map(printable));
 }
 
 export const command = new Command('init')
@@ -55,6 +97,14 @@ export const command = new Command('init')
   .description('Writes a starting configuration, in observe mode. It overwrites nothing.')
   .argument('[dir]', 'the folder to write it to (default: "config")')
   .option('-c, --config <dir>', 'the same, as in the other commands')
-  .action((folder: string | undefined, { config }: { config?: string }) =>
-    init(folder ?? config ?? 'config'),
-  );
+  .option(
+    '--from-cluster',
+    "describe a cluster's hand-set labels and taints, with machines.yaml beside the folder",
+  )
+  .option('--cluster <name>', "that cluster (default: the kubeconfig's current context)")
+  .addOption(option.kubeconfig())
+  .addHelpText('after', option.examples('init config', 'init config --from-cluster --cluster edge-fra'))
+  .action(async (folder: string | undefined, options: Options) => {
+    const init = options.fromCluster ? initFromCluster : initFromExample;
+    print(...(await init(folder ?? options.config ?? 'config', options)).map(printable));
+  });

@@ -19,6 +19,7 @@ export const command = new Command('plan')
   )
   .addOption(option.config())
   .addOption(option.inventory())
+  .addOption(option.noInventory())
   .addOption(option.source())
   .addOption(option.defaultCluster())
   .addOption(option.kubeconfig())
@@ -31,6 +32,7 @@ export const command = new Command('plan')
     'after',
     option.examples(
       'plan -c config -i machines.yaml',
+      'plan -c config --no-inventory --cluster prod',
       'plan -c config -o markdown   # new rules, stored inventory',
     ),
   )

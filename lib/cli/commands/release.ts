@@ -1,12 +1,9 @@
-import { Command } from 'commander';
-import { KubeconfigFile } from '../../clusters/kubeconfig-file.ts';
-import { disown, release } from '../../operations/release.ts';
-import { Rulebook } from '../../rules/intent.ts';
+import { Command, Option } from 'commander';
+import { disown, loaderForRelease, release } from '../../operations/release.ts';
 import { systemClock } from '../../util/clock.ts';
-import { InputError } from '../../util/problem.ts';
 import { plural } from '../../util/text.ts';
-import { connect } from '../clusters.ts';
-import { describeApplied } from '../engine.ts';
+import { connectToOne } from '../clusters.ts';
+import { describeApplied, planFor } from '../engine.ts';
 import { EXIT } from '../exit.ts';
 import { readConfig } from '../inputs.ts';
 import { stopOnSignal } from '../interruption.ts';
@@ -14,17 +11,18 @@ import * as option from '../options.ts';
 import { report } from '../output/report.ts';
 import { note, print, printJson, progress } from '../output/terminal.ts';
 
-async function run(node: string | undefined, options: option.Options & { keep?: boolean }): Promise<void> {
-  const kubeconfig = await KubeconfigFile.load(options.kubeconfig);
-  const name =
-    options.cluster ??
-    kubeconfig.currentContext ??
-    (kubeconfig.contexts.length === 1 ? kubeconfig.contexts[0] : undefined);
-  if (name === undefined) throw new InputError('the kubeconfig has no current context; pass --cluster NAME');
-  const rulebook = new Rulebook(await readConfig(options.config), name);
-  const api = await connect(rulebook.cluster, kubeconfig);
+async function run(
+  node: string | undefined,
+  options: option.Options & { keep?: boolean; dryRun?: boolean },
+): Promise<void> {
+  const { api, rulebook } = await connectToOne(options, await readConfig(options.config));
+  const { name } = rulebook.cluster;
   const request = { node, rulebook, takeOver: options.takeOver ?? false };
 
+  if (options.dryRun) {
+    const result = await planFor(loaderForRelease(api, request, systemClock));
+    return report([{ name, result }], { ...options, verb: 'to release', isUnfinished: () => false });
+  }
   if (options.keep) {
     const { released, skipped } = await disown(api, request);
     for (const message of skipped) note(`error: ${message}`);
@@ -55,6 +53,7 @@ export const command = new Command('release')
   )
   .argument('[node]')
   .option('--keep', 'drop only the ownership, and leave every value')
+  .addOption(new Option('--dry-run', 'show the way back, and change nothing').conflicts('keep'))
   .option('--cluster <name>', "the cluster (default: the kubeconfig's current context)")
   .addOption(option.kubeconfig())
   .addOption(option.config())
@@ -63,6 +62,10 @@ export const command = new Command('release')
   .addOption(option.output())
   .addHelpText(
     'after',
-    option.examples('release w-1', "release --cluster edge-fra --take-over   # a deployment's nodes"),
+    option.examples(
+      'release --dry-run',
+      'release w-1',
+      "release --cluster edge-fra --take-over   # a deployment's nodes",
+    ),
   )
   .action(run);

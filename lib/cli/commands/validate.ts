@@ -4,6 +4,7 @@ import { loadConfig } from '../../config/load.ts';
 import { clusterSettings, type Config } from '../../model/api/config.ts';
 import { factsOf, hasFact } from '../../rules/facts.ts';
 import { rulesOf } from '../../rules/intent.ts';
+import { mayRead } from '../../rules/node-facts.ts';
 import { filesForCluster, filesForMachine } from '../../rules/platform9.ts';
 import { groupBy } from '../../util/lists.ts';
 import { InputError, error, isError, warning, type Problem } from '../../util/problem.ts';
@@ -26,7 +27,7 @@ function unknownFacts(config: Config, rendered: Rendered[]): Problem[] {
     fact.startsWith('attributes.') ? didYouMean(fact.slice('attributes.'.length), attributes()) : '';
   return rulesOf(config).flatMap(({ title, facts }) =>
     uniq(facts)
-      .filter((fact) => !machines.some((machine) => hasFact(machine, fact)))
+      .filter((fact) => !mayRead([fact], 'node') && !machines.some((machine) => hasFact(machine, fact)))
       .map((fact) => warning('unknown-fact', `${title} reads ${fact}, which no machine has${hint(fact)}`)),
   );
 }

@@ -16,7 +16,7 @@ const STYLES: Record<Action, [sign: string, Colour]> = {
 };
 
 export function changeText(
-  { action, kind, key, before, after, reason, withheld }: ChangeLine,
+  { action, kind, key, before, after, reason, adopted, withheld }: ChangeLine,
   colour: Paint = paint,
 ): string {
   const [sign, tint] = STYLES[action];
@@ -24,7 +24,10 @@ export function changeText(
   const isBare = kind === 'cordon' || values.every((value) => value === '');
   const shown = isBare ? '' : ` = ${values.map(kind === 'kubelet' ? printable : quote).join(' -> ')}`;
   const what = `${sign} ${action.padEnd(9)} ${printable(`${kind} ${key}`.trim())}${shown}`;
-  return `${colour(tint, what)}${withheld ? colour('bold', ` [${withheld}]`) : ''}  ${colour('dim', `# ${printable(reason)}`)}`;
+  const marks = [adopted && 'was there before nodesync', withheld].flatMap((mark) =>
+    mark ? colour('bold', ` [${mark}]`) : [],
+  );
+  return `${colour(tint, what)}${marks.join('')}  ${colour('dim', `# ${printable(reason)}`)}`;
 }
 
 export const problemText = ({ severity, message }: Problem, colour: Paint = paint): string =>

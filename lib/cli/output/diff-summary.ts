@@ -40,7 +40,9 @@ export function summaryLines({ nodes }: ClusterDiff, colour: Paint): string[] {
   const rank = ({ withheld, action }: ChangeLine): number =>
     withheld === 'held' ? -1 : ACTIONS.indexOf(action);
   const groups = largestFirst(
-    groupBy(changes, ({ line }) => [line.action, line.kind, line.key, line.reason, line.withheld].join('\n')),
+    groupBy(changes, ({ line }) =>
+      [line.action, line.kind, line.key, line.reason, line.adopted, line.withheld].join('\n'),
+    ),
   ).sort(([a], [b]) => rank(a.line) - rank(b.line));
   const changeLines = groups.slice(0, MOST_CHANGES).flatMap((group) => {
     const values = new Set(group.map(({ line }) => JSON.stringify([line.before, line.after]))).size;

@@ -1,13 +1,14 @@
 // The result of `plan`, `apply` and `release`, in the shape that `-o json` prints.
 import { uniq } from 'es-toolkit';
 import type { ImpactReport } from '../../model/api/impact.ts';
+import type { Node } from '../../model/k8s/node.ts';
 import type { KubeletFields } from '../../model/stored/kubelet-annotations.ts';
 import { keyOf, kindOf, type Kind } from '../../model/stored/ownership.ts';
 import type { Counts, Hold, KubeletPhase } from '../../model/stored/status.ts';
 import type { Applied } from '../../operations/apply.ts';
 import { placeOf } from '../../placement/placement.ts';
-import type { Action, Change } from '../../plan/diff/changes.ts';
-import { machineKeyOf } from '../../plan/diff/node.ts';
+import { removesAdopted, type Action, type Change } from '../../plan/diff/changes.ts';
+import { intentOf, machineKeyOf } from '../../plan/diff/node.ts';
 import { concernsOf } from '../../plan/report/attention.ts';
 import { impactOfPlan, summarizeHold, withDrains } from '../../plan/report/holds.ts';
 import type { Outcome } from '../../plan/report/outcome.ts';
@@ -25,6 +26,8 @@ export interface ChangeLine {
   before?: string;
   after?: string;
   reason: string;
+  /** It removes a key that nodesync did not set, but only adopted or overwrote. */
+  adopted?: true;
   /** Why it is not carried out. */
   withheld?: 'held' | 'denied' | 'observing' | 'not written';
 }
@@ -61,18 +64,11 @@ export interface ClusterDiff {
   cutShort?: { cause: string; left: number };
 }
 
-const lineOf = (
-  { id, action, before, after, reason }: Change,
-  withheld?: ChangeLine['withheld'],
-): ChangeLine => ({
-  action,
-  kind: kindOf(id),
-  key: keyOf(id),
-  before,
-  after,
-  reason,
-  withheld,
-});
+function lineOf(node: Node, change: Change, withheld?: ChangeLine['withheld']): ChangeLine {
+  const { id, action, before, after, reason } = change;
+  const adopted = removesAdopted(node, change) || undefined;
+  return { action, kind: kindOf(id), key: keyOf(id), before, after, reason, adopted, withheld };
+}
 
 /** `written` is absent for a plan, of which nothing was carried out. */
 export function diffOf(
@@ -146,10 +142,11 @@ function linesOf(
     if (readOnly) return 'observing';
     return plan.decision.denied?.has(id) ? 'denied' : 'held';
   };
+  const { node } = writes?.[0]?.plan ?? plan;
   return [
-    ...done.map((change) => lineOf(change)),
-    ...undone.map((change) => lineOf(change, 'not written')),
-    ...plan.withheld.map((change) => lineOf(change, why(change))),
+    ...done.map((change) => lineOf(node, change)),
+    ...undone.map((change) => lineOf(node, change, 'not written')),
+    ...plan.withheld.map((change) => lineOf(node, change, why(change))),
   ];
 }
 
@@ -164,11 +161,8 @@ function kubeletDiff(
   if (!rolloutState || (!wasAssigned && ['current', 'unchanged'].includes(rolloutState.phase)))
     return undefined;
   const first = writes[0]?.plan.node ?? plan.node;
-  const { assignment } = plan.decision;
-  const wanted =
-    assignment.role === 'matched' && typeof assignment.intent.kubelet === 'object'
-      ? assignment.intent.kubelet.values
-      : [];
+  const config = intentOf(plan.decision.assignment)?.kubelet;
+  const wanted = typeof config === 'object' ? config.values : [];
   const from = first.report?.current ?? null;
   const before = new Map(
     leavesOf(configs.get(from ?? '') ?? {}).map(({ path, value }) => [path.join('.'), canonicalJson(value)]),

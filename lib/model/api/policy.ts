@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { MINUTE, durationSchema, milliseconds } from '../../util/duration.ts';
+import { textSchema } from '../../util/validation.ts';
 
 export const WEEKDAYS = ['Mon', 'Tue', 'Wed', 'Thu', 'Fri', 'Sat', 'Sun'] as const;
 
@@ -49,6 +50,9 @@ const apiSchema = z.strictObject({
 const policySchema = z.strictObject({
   mode: z.enum(['enforce', 'observe']),
   roleLabels: z.boolean(),
+  roleLabelValue: textSchema.pipe(
+    z.string().regex(/^([A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?)?$/, 'expected a label value, such as "true"'),
+  ),
   onDelete: z.enum(['labels', 'all', 'keep']),
   onConflict: z.enum(['overwrite', 'skip']),
   exclusivePrefixes: z.array(
@@ -57,6 +61,8 @@ const policySchema = z.strictObject({
   startupTaint: z.string(),
   startupTimeout: positiveDuration,
   sweepInterval: positiveDuration,
+  /** Whether Nodes are watched without a break, or looked at once a minute. */
+  watch: z.boolean(),
   guard: guardSchema,
   rollout: rolloutSchema,
   api: apiSchema,
@@ -74,12 +80,14 @@ export type PolicyOverrides = z.infer<typeof policyOverridesSchema>;
 export const DEFAULT_POLICY: Policy = {
   mode: 'enforce',
   roleLabels: true,
+  roleLabelValue: '',
   onDelete: 'labels',
   onConflict: 'overwrite',
   exclusivePrefixes: [],
   startupTaint: 'nodesync.io/unsynced',
   startupTimeout: '10m',
   sweepInterval: '5m',
+  watch: false,
   guard: { minNodes: 3, percent: 20, window: '10m', impact: true },
   rollout: { maxUnavailable: '10%', soak: '30s', timeout: '10m', drainTimeout: '15m' },
   api: { concurrency: 32, timeout: '15s' },

@@ -11,7 +11,22 @@ const patterns = z.preprocess(
 // `node-role.kubernetes.io/gpu:` with nothing after it reads as null.
 const template = textSchema.nullable().transform((text) => text ?? '');
 
+const requirementSchema = z.strictObject({
+  key: z.string(),
+  operator: z.enum(['In', 'NotIn', 'Exists', 'DoesNotExist']),
+  values: z.array(textSchema).optional(),
+});
+
+/** A Kubernetes label selector. Any other key is a label, as in a Pod's `nodeSelector`. */
+const nodeSelectorSchema = z
+  .object({
+    matchLabels: z.record(z.string(), template).optional(),
+    matchExpressions: z.array(requirementSchema).optional(),
+  })
+  .catchall(template);
+
 const matchSchema = z.strictObject({
+  nodeSelector: nodeSelectorSchema.optional(),
   clusters: patterns.optional(),
   machines: patterns.optional(),
   roles: patterns.optional(),
@@ -40,6 +55,10 @@ export const ruleSpecSchema = z.strictObject({
   annotations: z.record(z.string(), template).default({}),
   copyLabels: z.array(z.string()).default([]),
   taints: z.array(taintSchema).default([]),
+  // These three have no default, so that rules without them stay ones that release 1 can read.
+  copyTaints: z.array(z.string()).optional(),
+  removeLabels: z.array(z.string()).optional(),
+  removeTaints: z.array(z.string()).optional(),
   cordon: z.boolean().optional(),
   kubelet: z.record(z.string(), z.unknown()).default({}),
   /** Top-level kubelet fields to pass on as written, because they are newer than our schema. */

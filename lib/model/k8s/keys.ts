@@ -22,8 +22,11 @@ export const DELETION_TAINTS = new Set([
   'karpenter.sh/disruption',
 ]);
 
-const EXCLUDE_FROM_LOAD_BALANCERS = 'node.kubernetes.io/exclude-from-external-load-balancers';
-export const NO_LOAD_BALANCER: SettingId = `label:${EXCLUDE_FROM_LOAD_BALANCERS}`;
+export const NO_LOAD_BALANCER: SettingId = 'label:node.kubernetes.io/exclude-from-external-load-balancers';
+
+/** Says that a machine is off. Whatever its effect, Kubernetes then deletes pods by force and detaches their volumes. */
+export const isOutOfService = (id: SettingId): boolean =>
+  id.startsWith('taint:node.kubernetes.io/out-of-service:');
 
 /** With the value `true`, these annotations keep an autoscaler from deleting a node. */
 export const AUTOSCALER_PROTECTIONS = [
@@ -32,6 +35,26 @@ export const AUTOSCALER_PROTECTIONS = [
 ];
 
 export const CONTROL_PLANE_ROLES = ['control-plane', 'master'];
+
+/** The labels by which distributions mark a node that quorum depends on, with the value where that matters. */
+const CONTROL_PLANE_MARKS = new Map<SettingId, string | undefined>([
+  ...[...CONTROL_PLANE_ROLES, 'controlplane', 'etcd'].map(
+    (role) => [`label:${ROLE_PREFIX}${role}`, undefined] as const,
+  ),
+  ['label:node.kubernetes.io/microk8s-controlplane', undefined],
+  ['label:node.k0sproject.io/role', 'control-plane'],
+  ['label:k8sd.io/role', 'control-plane'],
+]);
+
+export const isControlPlane = (settings: ReadonlyMap<SettingId, string>): boolean =>
+  [...CONTROL_PLANE_MARKS].some(
+    ([id, value]) => settings.has(id) && (value ?? settings.get(id)) === settings.get(id),
+  );
+
+/** Labels that are trusted because a kubelet cannot give them to itself. */
+export const isPrivileged = (id: SettingId): boolean =>
+  CONTROL_PLANE_MARKS.has(id.toLowerCase() as SettingId) ||
+  /^label:([^/]+\.)?node-restriction\.kubernetes\.io\//.test(id);
 
 const NAME = /^[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?$/;
 const DOMAIN = /^[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*$/;
@@ -53,6 +76,19 @@ export function valueFault(kind: Kind, value: string): string | undefined {
   return `${quote(value)} is not a valid ${kind} value, which takes up to 63 ${NAME_RULE}`;
 }
 
+/** Under `node.kubernetes.io/`. Other names there are for administrators. */
+const WRITTEN_BY_KUBERNETES = [
+  'instance-type',
+  'windows-build',
+  'not-ready',
+  'unreachable',
+  'unschedulable',
+  'network-unavailable',
+  'memory-pressure',
+  'disk-pressure',
+  'pid-pressure',
+];
+
 const RESERVED = Object.entries({
   'the kubelet or the node controller': [
     'kubernetes.io/hostname',
@@ -61,7 +97,7 @@ const RESERVED = Object.entries({
     'beta.kubernetes.io/*',
     'alpha.kubernetes.io/*',
     'kubelet.kubernetes.io/*',
-    'node.kubernetes.io/*',
+    ...WRITTEN_BY_KUBERNETES.map((name) => `node.kubernetes.io/${name}`),
     'node.alpha.kubernetes.io/*',
     'volumes.kubernetes.io/*',
     'csi.volume.kubernetes.io/*',
@@ -80,6 +116,23 @@ const RESERVED = Object.entries({
     'kubernetes.azure.com/*',
     'doks.digitalocean.com/*',
   ],
+  // Narrow where a distribution also has keys for administrators, as OpenShift's storage labels are.
+  'a distribution': [
+    'k3s.io/*',
+    'rke2.io/*',
+    'etcd.*.cattle.io/*',
+    'node.k0sproject.io/*',
+    'k8sd.io/*',
+    'microk8s.io/*',
+    'node.kubernetes.io/microk8s-*',
+    'machine.openshift.io/*',
+    'machineconfiguration.openshift.io/*',
+    'node.openshift.io/os_id',
+    'talos.dev/*',
+    '*.talos.dev/*',
+    'cluster.x-k8s.io/*',
+    'node.cluster.x-k8s.io/uninitialized',
+  ],
   'an autoscaler': [
     'karpenter.sh/*',
     'karpenter.k8s.aws/*',
@@ -91,7 +144,7 @@ const RESERVED = Object.entries({
 }).map(([owner, patterns]) => ({ owner, matches: globMatcher(patterns) }));
 
 /** Under a reserved prefix, but there for administrators to set. */
-const FOR_ADMINISTRATORS = new Set([EXCLUDE_FROM_LOAD_BALANCERS, ...AUTOSCALER_PROTECTIONS]);
+const FOR_ADMINISTRATORS = new Set(AUTOSCALER_PROTECTIONS);
 
 /** Who has the sole right to this key, if anyone does. */
 export function reservedFor(id: SettingId): string | undefined {

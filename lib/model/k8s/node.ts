@@ -33,6 +33,7 @@ const conditionSchema = z.object({
   type: z.string(),
   status: z.string(),
   lastHeartbeatTime: z.string().nullish(),
+  lastTransitionTime: z.string().nullish(),
 });
 
 const metadataSchema = z.object({
@@ -58,7 +59,7 @@ const wireSchema = nodeMetadataSchema.extend({
     addresses: z.array(z.object({ type: z.string(), address: z.string() })).default([]),
     conditions: z.array(conditionSchema).default([]),
     capacity: textMap,
-    nodeInfo: z.object({ kubeletVersion: z.string() }).optional(),
+    nodeInfo: z.custom<Record<string, unknown>>(isRecord).default({}),
   }),
 });
 
@@ -76,6 +77,9 @@ export interface Node {
   addresses: string[];
   podCidrs: string[];
   capacity: Record<string, string>;
+  conditions: z.infer<typeof conditionSchema>[];
+  /** The Node's `nodeInfo`. */
+  info: Record<string, unknown>;
   /** Such as `v1.34.3-eks-113cf36`; empty until a kubelet has reported. */
   kubeletVersion: string;
   /** Undefined until a kubelet has reported. */
@@ -91,6 +95,7 @@ export interface Node {
 export const nodeSchema = wireSchema.transform(({ metadata, spec, status }): Node => {
   const ready = status.conditions.find(({ type }) => type === 'Ready');
   const heartbeat = status.conditions.find(({ type }) => type === AGENT_CONDITION)?.lastHeartbeatTime;
+  const { kubeletVersion } = status.nodeInfo;
   return {
     ...readMetadata(metadata, spec.taints, spec.unschedulable),
     taints: spec.taints,
@@ -98,14 +103,16 @@ export const nodeSchema = wireSchema.transform(({ metadata, spec, status }): Nod
     addresses: status.addresses.map(({ address }) => address),
     podCidrs: spec.podCIDRs,
     capacity: status.capacity,
-    kubeletVersion: status.nodeInfo?.kubeletVersion ?? '',
+    conditions: status.conditions,
+    info: status.nodeInfo,
+    kubeletVersion: typeof kubeletVersion === 'string' ? kubeletVersion : '',
     ready: ready && ready.status === 'True',
     agentSeenAt: heartbeat ? Date.parse(heartbeat) : undefined,
   };
 });
 
 type Metadata = z.output<typeof metadataSchema>;
-type FromMetadata = Annotated &
+export type NodeMetadata = Annotated &
   Pick<Node, 'name' | 'uid' | 'resourceVersion' | 'createdAt' | 'deleting' | 'settings'>;
 
 /** The node after a write that changed only its metadata. */
@@ -113,7 +120,7 @@ export function withMetadata(node: Node, metadata: Metadata): Node {
   return { ...node, ...readMetadata(metadata, node.taints, node.settings.has(CORDON)) };
 }
 
-function readMetadata(metadata: Metadata, taints: Taint[], isCordoned = false): FromMetadata {
+export function readMetadata(metadata: Metadata, taints: Taint[] = [], isCordoned = false): NodeMetadata {
   const settings = new Map<SettingId, string>();
   for (const [key, value] of Object.entries(metadata.labels)) settings.set(`label:${key}`, value);
   for (const [key, value] of Object.entries(metadata.annotations)) settings.set(`annotation:${key}`, value);

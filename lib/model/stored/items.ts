@@ -1,8 +1,8 @@
 // The values of table items. Fields may be added, and unknown ones are kept. Anything else needs a new format version.
 import * as z from 'zod';
-import { openObject } from '../../util/open-object.ts';
+import { openEnum, openObject } from '../../util/open-object.ts';
 import { connectionSchema } from '../api/connection.ts';
-import type { Machine } from '../api/machine.ts';
+import { taintEffectSchema, type Machine } from '../api/machine.ts';
 import type { ClusterStatus } from './status.ts';
 
 const optionalText = z.string().optional();
@@ -24,6 +24,7 @@ const storedMachineSchema: z.ZodType<Machine> = openObject({
   providerId: optionalText,
   attributes: texts,
   labels: texts,
+  taints: z.array(openObject({ key: z.string(), value: z.string(), effect: taintEffectSchema })).optional(),
 });
 
 const orderSchema = z.union([
@@ -72,6 +73,44 @@ export const ignoredEventSchema = openObject({
 export type IgnoredEvent = z.infer<typeof ignoredEventSchema>;
 
 export const pendingChangeSchema = openObject({ sentAt: z.number(), event: optionalText });
+
+/** The key of a pending change to a Node. No machine has such a key, since a source's name is never empty. */
+export const nodeKey = (name: string): string => `/${name}`;
+export const nodeOfKey = (key: string): string | undefined =>
+  key.startsWith('/') ? key.slice(1) : undefined;
+
+/** Stands for changes to so many Nodes, or to such unknown ones, that the cluster must be listed. */
+export const ANY_NODE = nodeKey('');
+
+/** What the last pass knew of a Node: enough to notice a change to it, and to match machines without a listing. */
+const nodeEntrySchema = openObject({
+  providerId: optionalText,
+  addresses: z.array(z.string()),
+  /** Hashes of what rules see of it, and of how it differs from what we wrote. */
+  facts: z.string(),
+  drift: optionalText,
+  /** The machine that matches it, with a mark if others do too. */
+  claim: optionalText,
+  /** Absent if something is amiss there, which only a full pass keeps track of. */
+  state: openEnum<'inSync' | 'notInInventory'>().optional(),
+  ready: z.boolean().optional(),
+  /** A hash of its part in the kubelet rollout, if it has one. */
+  kubelet: optionalText,
+});
+
+export type NodeEntry = z.infer<typeof nodeEntrySchema>;
+export const nodeDirectorySchema = z.array(z.tuple([z.string(), nodeEntrySchema]));
+
+/** How far a cluster's Nodes have been watched. */
+export const watchStateSchema = openObject({
+  /** Every change up to this resourceVersion has been stored as pending, or did not matter. */
+  version: optionalText,
+  at: z.number(),
+  /** Why the last watch failed. */
+  error: optionalText,
+});
+
+export type WatchState = z.infer<typeof watchStateSchema>;
 
 /** By machine key: its node's name, and the pair's `fastPathKey`. */
 export const nodeIndexSchema = z.array(z.tuple([z.string(), z.tuple([z.string(), z.string()])]));

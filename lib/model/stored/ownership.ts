@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { isRecord } from '../../util/hash.ts';
+import { hashText, isRecord } from '../../util/hash.ts';
 import { openObject } from '../../util/open-object.ts';
 
 export const OWNERSHIP_ANNOTATION = 'nodesync.io/owned';
@@ -34,12 +34,13 @@ const bySetting = <T>(type: 'number' | 'string'): z.ZodType<Record<SettingId, T>
   );
 
 export const ownershipSchema = openObject({
-  v: z.literal(1),
+  /** 2 on a Node without a machine. Release 1 would strip such a Node, and leaves that version alone. */
+  v: z.literal([1, 2]),
   /** `cli`, or the name of a deployment. */
   owner: z.string(),
   /** The cluster's name, so that a second name for it cannot take its nodes for orphans. */
   cluster: z.string(),
-  /** The key of the machine that the node was matched with. */
+  /** The key of the machine that the node was matched with. Empty if it has none. */
   machine: z.string(),
   /** What nodesync manages on this node, each with the time of its last change in epoch seconds. */
   owned: bySetting<number>('number'),
@@ -53,8 +54,25 @@ export const ownershipSchema = openObject({
   drain: z.boolean().optional(),
   /** A hash of what was wanted at the last write. A difference under the same hash is drift. */
   intent: z.string().optional(),
+  /** A hash of our labels and annotations as they were written, by which a watch tells our writes from others'. */
+  values: z.string().optional(),
+  /** How often each key has changed in quick succession under the same rules and record, and when it last did. */
+  flips: z.record(z.string(), z.tuple([z.number(), z.number()])).optional(),
+  /** The memory that rules see. The Node's own figure shifts a little from boot to boot. */
+  memory: z.string().optional(),
   revision: z.number().optional(),
   event: z.string().optional(),
 });
 
 export type Ownership = z.infer<typeof ownershipSchema>;
+
+/** The record's `values`. Taints and the cordon are left out, since a Node's metadata does not show them. */
+export function valuesHash(
+  owned: Ownership['owned'],
+  valueOf: (id: SettingId) => string | undefined,
+): string {
+  const ids = (Object.keys(owned) as SettingId[]).filter(
+    (id) => kindOf(id) === 'label' || kindOf(id) === 'annotation',
+  );
+  return hashText(JSON.stringify(ids.sort().map((id) => [id, valueOf(id)])), 8);
+}

@@ -127,6 +127,8 @@ export const statusSchema = openObject({
   deferredFor: openEnum<'import' | 'pods'>().optional(),
   /** True once pods have been read, or why that is forbidden. */
   podAccess: z.union([z.literal(true), z.string()]).optional(),
+  /** Why joins and drift wait for a full pass. */
+  watchError: z.string().optional(),
   /** The oldest first. `hold` is the first of them, and all that release 1 stored. */
   holds: z.array(holdSchema).optional(),
   hold: holdSchema.optional(),

@@ -3,12 +3,12 @@ import {
   AUTOSCALER_PROTECTIONS,
   NO_LOAD_BALANCER,
   isRemovable,
+  isOutOfService,
   isSetWhereAbsent,
-  reservedFor,
 } from '../../model/k8s/keys.ts';
 import type { Node } from '../../model/k8s/node.ts';
 import { CORDON, keyOf, kindOf, taintOf, type SettingId } from '../../model/stored/ownership.ts';
-import { describeSetting, type Intent, type Wanted } from '../../rules/intent.ts';
+import { describeSetting, type Settings, type Wanted } from '../../rules/settings.ts';
 import { DAY, SECOND } from '../../util/duration.ts';
 import { warning, type Problem } from '../../util/problem.ts';
 import { quote } from '../../util/text.ts';
@@ -21,7 +21,7 @@ export type Action = 'add' | 'change' | 'remove' | 'adopt' | 'overwrite' | 'forg
 
 /** Why a change is due. Code goes by this, and people read the change's `reason`. */
 export type Cause =
-  'rule' | 'no-rule' | 'exclusive-prefix' | 'machine-gone' | 'release' | 'drain' | 'startup';
+  'rule' | 'no-rule' | 'removal' | 'exclusive-prefix' | 'machine-gone' | 'release' | 'drain' | 'startup';
 
 export type Why = Pick<Change, 'cause' | 'reason' | 'rule'>;
 
@@ -48,8 +48,8 @@ export interface Difference {
   problems: Problem[];
 }
 
-type Goal = Pick<Intent, 'settings' | 'frozen'>;
-type Rules = Pick<Policy, 'onConflict' | 'exclusivePrefixes'>;
+type Goal = Omit<Settings, 'problems'>;
+type Rules = Pick<Policy, 'onConflict'>;
 
 export const ownedIds = (node: Node): SettingId[] => Object.keys(node.ownership?.owned ?? {}) as SettingId[];
 export const owns = (node: Node, id: SettingId): boolean => node.ownership?.owned[id] !== undefined;
@@ -83,7 +83,7 @@ export function change(
 export const changeKey = ({ id, before, after }: Change): string => JSON.stringify([id, before, after]);
 
 export const keepsPodsOff = (id: SettingId): boolean =>
-  kindOf(id) === 'taint' && taintOf(id).effect !== 'PreferNoSchedule';
+  (kindOf(id) === 'taint' && taintOf(id).effect !== 'PreferNoSchedule') || isOutOfService(id);
 
 function isDisruptive(id: SettingId, before: string | undefined, after: string | undefined): boolean {
   if (id === CORDON) return after !== undefined;
@@ -110,17 +110,13 @@ export function differences(node: Node, goal: Goal, rules: Rules, whyUnwanted: W
       difference.changes.push({ ...change(node, id, action, wanted.value, why), once: wanted.once });
   }
 
-  const isUnwanted = (id: SettingId): boolean => !goal.settings.has(id) && !goal.frozen.has(id);
-  for (const id of ownedIds(node).filter(isUnwanted)) difference.changes.push(giveUp(node, id, whyUnwanted));
-  for (const id of rules.exclusivePrefixes.length > 0 ? node.settings.keys() : []) {
-    if (isUnwanted(id) && !owns(node, id) && isExclusive(id, rules.exclusivePrefixes)) {
-      difference.changes.push(
-        change(node, id, 'remove', undefined, {
-          cause: 'exclusive-prefix',
-          reason: 'under an exclusive prefix',
-        }),
-      );
-    }
+  for (const id of ownedIds(node)) {
+    if (!goal.settings.has(id) && !goal.frozen.has(id) && !goal.removed?.has(id))
+      difference.changes.push(giveUp(node, id, whyUnwanted));
+  }
+  for (const [id, { rule, ruleName }] of goal.removed ?? []) {
+    const why: Why = { cause: ruleName ? 'removal' : 'exclusive-prefix', reason: rule, rule: ruleName };
+    difference.changes.push(change(node, id, 'remove', undefined, why));
   }
   return difference;
 }
@@ -170,10 +166,6 @@ function skipped(node: Node, id: SettingId, wanted: Wanted): Problem[] {
   return [warning('key-conflict', `${describeSetting(id)}: ${conflict}`)];
 }
 
-function isExclusive(id: SettingId, prefixes: string[]): boolean {
-  if (kindOf(id) !== 'label' || reservedFor(id) || isSetWhereAbsent(id)) return false;
-  // A bare domain means that domain, not also example.community.
-  const asPrefix = (text: string): string =>
-    /^[^/]+\.\w+$/.test(text) ? `${text}/` : text.replace(/\*$/, '');
-  return prefixes.some((prefix) => keyOf(id).startsWith(asPrefix(prefix)));
-}
+/** The change removes a key that was there before nodesync came. */
+export const removesAdopted = ({ ownership }: Node, { id, action }: Change): boolean =>
+  action === 'remove' && ownership?.owned[id] !== undefined && ownership.found?.[id] !== undefined;

@@ -6,7 +6,7 @@ import type { Node } from '../../model/k8s/node.ts';
 import type { Pointer } from '../../model/stored/kubelet-annotations.ts';
 import { CORDON, kindOf, taintId, type SettingId } from '../../model/stored/ownership.ts';
 import type { Intent } from '../../rules/intent.ts';
-import { HOUR, milliseconds } from '../../util/duration.ts';
+import { HOUR, SECOND, milliseconds } from '../../util/duration.ts';
 import { error, warning, type Problem } from '../../util/problem.ts';
 import type { PlanContext } from '../context.ts';
 import { hasApplied, isDraining } from '../rollout/progress.ts';
@@ -20,12 +20,21 @@ import {
   type Change,
   type Difference,
 } from './changes.ts';
+import { withoutFlipping } from './flips.ts';
 import { withinSizeLimit } from './size-limit.ts';
 
 /** What a node is to nodesync. */
 export type Assignment =
-  | { role: 'matched'; record: InventoryRecord; intent: Intent; failureDomain?: string }
-  | { role: 'orphaned' }
+  | {
+      role: 'matched';
+      record: InventoryRecord;
+      intent: Intent;
+      failureDomain?: string;
+      isTentative?: boolean;
+    }
+  // No machine, and a rule's `nodeSelector` reaches it or once did.
+  | { role: 'selected'; intent: Intent }
+  | { role: 'orphaned'; intent?: Intent }
   | { role: 'released' }
   | { role: 'unmanaged' | 'paused' | 'foreign' | 'contested'; problem?: Problem };
 
@@ -50,6 +59,8 @@ export interface NodePlan {
   readonly decision: Decision;
   /** The node has just joined, so it should run nothing that this plan could disturb. */
   readonly isFirstSync: boolean;
+  /** It still has its startup taint. */
+  readonly isStarting: boolean;
   /** What the next write carries. */
   readonly changes: readonly Change[];
   /** What is due but stays out of the write: held, denied, or only observed. */
@@ -60,13 +71,16 @@ export interface NodePlan {
 export const recordOf = ({ decision: { assignment } }: NodePlan): InventoryRecord | undefined =>
   assignment.role === 'matched' ? assignment.record : undefined;
 
+export const intentOf = (assignment: Assignment): Intent | undefined =>
+  'intent' in assignment ? assignment.intent : undefined;
+
 /** The node's machine, or the one that it had. */
 export const machineKeyOf = (plan: NodePlan): string | undefined =>
-  recordOf(plan)?.key ?? plan.node.ownership?.machine;
+  recordOf(plan)?.key ?? (plan.node.ownership?.machine || undefined);
 
 /** The node's machine, and the one that it had: deleting one record can give its node to another. */
 export const machineKeysOf = (plan: NodePlan): string[] =>
-  [recordOf(plan)?.key, plan.node.ownership?.machine].filter((key) => key !== undefined);
+  [recordOf(plan)?.key, plan.node.ownership?.machine].filter((key): key is string => Boolean(key));
 
 export function startupTaints(node: Node, cluster: ClusterSettings): SettingId[] {
   return node.taints
@@ -78,11 +92,13 @@ export const startupDeadline = (node: Node, cluster: ClusterSettings): number =>
   node.createdAt + milliseconds(cluster.startupTimeout);
 
 export function planNode(node: Node, decision: Decision, context: PlanContext): NodePlan {
-  const { changes, problems } = withinSizeLimit(node, dueChanges(node, decision, context.cluster));
+  const event = decision.assignment.role === 'matched' ? decision.assignment.record.event : undefined;
+  const wanted = withoutFlipping({ node, event }, dueChanges(node, decision, context.cluster), context);
+  const { changes, problems } = withinSizeLimit(node, wanted);
+  const isStarting = startupTaints(node, context.cluster).length > 0;
   const isFirstSync =
-    !node.ownership &&
-    !context.wasSynced?.(node) &&
-    (context.now - node.createdAt < HOUR || startupTaints(node, context.cluster).length > 0);
+    (isStarting || context.now - node.createdAt < HOUR) &&
+    isUnsynced(node, decision.assignment, isStarting, context);
 
   // The rollout's own budget covers a drain.
   const due = changes.map((one) => (one.cause === 'drain' ? { ...one, disruptive: false } : one));
@@ -92,8 +108,16 @@ export function planNode(node: Node, decision: Decision, context: PlanContext): 
     decision.held?.has(one.id) === true ||
     (one.disruptive && !decision.cleared?.has(changeKey(one)));
   const [withheld, carried] = partition(due, isWithheld);
-  const plan = { node, decision, isFirstSync, changes: carried, withheld, problems };
-  return node.taints.length > 0 ? withoutStartupTaint(plan, context) : plan;
+  const plan = { node, decision, isFirstSync, isStarting, changes: carried, withheld, problems };
+  return isStarting ? withoutStartupTaint(plan, context) : plan;
+}
+
+function isUnsynced(node: Node, { role }: Assignment, isStarting: boolean, context: PlanContext): boolean {
+  // A rule that is newer than the Node is a change to a running node, however young.
+  if (role === 'selected')
+    return !node.ownership && (isStarting || node.createdAt + SECOND > (context.rulesSince ?? 0));
+  // What the Node's own rules gave it before its record came does not make the machine's first sync a second one.
+  return !node.ownership?.machine && (role === 'matched' || !node.ownership) && !context.wasSynced?.(node);
 }
 
 /** The same node's plan under a further decision. */
@@ -109,9 +133,10 @@ function dueChanges(node: Node, { assignment, pointer }: Decision, cluster: Clus
     draining && !settings.has(CORDON) ? new Map([...settings, [CORDON, DRAIN]]) : settings;
 
   switch (assignment.role) {
-    case 'matched': {
-      const { settings, frozen, problems } = assignment.intent;
-      const due = differences(node, { settings: withDrain(settings), frozen }, cluster, {
+    case 'matched':
+    case 'selected': {
+      const { settings, frozen, removed, problems } = assignment.intent;
+      const due = differences(node, { settings: withDrain(settings), frozen, removed }, cluster, {
         cause: 'no-rule',
         reason: 'no rule sets it',
       });
@@ -125,16 +150,14 @@ function dueChanges(node: Node, { assignment, pointer }: Decision, cluster: Clus
         (id === CORDON && node.ownership?.drain === true) ||
         cluster.onDelete === 'all' ||
         (cluster.onDelete === 'labels' && ['label', 'annotation'].includes(kindOf(id)));
+      const { settings = new Map(), frozen = [], removed, problems = [] } = assignment.intent ?? {};
       const goal = {
-        settings: withDrain(new Map()),
-        frozen: new Set(ownedIds(node).filter((id) => !goes(id))),
+        settings: withDrain(settings),
+        frozen: new Set([...frozen, ...ownedIds(node).filter((id) => !goes(id))]),
+        removed,
       };
-      return differences(
-        node,
-        goal,
-        { ...cluster, exclusivePrefixes: [] },
-        { cause: 'machine-gone', reason: 'its machine is gone' },
-      );
+      const due = differences(node, goal, cluster, { cause: 'machine-gone', reason: 'its machine is gone' });
+      return { changes: due.changes, problems: [...problems, ...due.problems] };
     }
     case 'released': {
       const changes = restorations(node, (id) => draining && id === CORDON);
@@ -164,7 +187,10 @@ function withoutStartupTaint(plan: NodePlan, context: PlanContext): NodePlan {
   if (ids.length === 0 || assignment.role === 'foreign' || assignment.role === 'released') return plan;
   if (ignoresUnmanagedNodes && assignment.role === 'unmanaged') return plan;
 
-  const kubelet = assignment.role === 'matched' && assignment.intent.kubelet;
+  const kubelet =
+    assignment.role !== 'orphaned' || assignment.intent?.isReached
+      ? intentOf(assignment)?.kubelet
+      : undefined;
   const isConfigured =
     kubelet === 'none' || (typeof kubelet === 'object' && hasApplied(node, kubelet.revision));
   const isSynced = isConfigured && !readOnly && plan.withheld.length === 0;

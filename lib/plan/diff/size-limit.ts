@@ -3,7 +3,7 @@ import { sumBy } from 'es-toolkit';
 import { ROLE_PREFIX } from '../../model/k8s/keys.ts';
 import type { Node } from '../../model/k8s/node.ts';
 import { CORDON, keyOf, kindOf } from '../../model/stored/ownership.ts';
-import { describeSetting } from '../../rules/intent.ts';
+import { describeSetting } from '../../rules/settings.ts';
 import { error } from '../../util/problem.ts';
 import { someOf } from '../../util/text.ts';
 import { owns, type Change, type Difference } from './changes.ts';

@@ -7,7 +7,7 @@ import type { KubeletConfig } from '../../rules/kubelet.ts';
 import { milliseconds } from '../../util/duration.ts';
 import { error } from '../../util/problem.ts';
 import type { PlanContext } from '../context.ts';
-import { revise, type Decision, type NodePlan } from '../diff/node.ts';
+import { intentOf, revise, type Decision, type NodePlan } from '../diff/node.ts';
 import { fitsNode } from '../impact/impact.ts';
 import { isRevert } from '../rollout/node-state.ts';
 import { progressOf } from '../rollout/progress.ts';
@@ -49,7 +49,7 @@ export function withoutPointer(plan: NodePlan, refusal: Error, context: PlanCont
 }
 
 function configToPublish({ node, decision: { assignment, pointer } }: NodePlan): KubeletConfig[] {
-  const config = assignment.role === 'matched' && assignment.intent.kubelet;
+  const config = intentOf(assignment)?.kubelet;
   return pointer && pointer.id !== node.pointer?.id && typeof config === 'object' ? [config] : [];
 }
 
@@ -70,7 +70,8 @@ function isStillDraining({ node, decision }: NodePlan, { rollout, snapshot }: Cl
   const phase = rollout.states.get(node.name)?.phase;
   if (readOnly || decision.pointer !== undefined) return false;
   // A node that has lost its target half-way finishes what it began, rather than stay cordoned.
-  const isLeftOver = phase === 'unchanged' && ['matched', 'orphaned'].includes(decision.assignment.role);
+  const isLeftOver =
+    phase === 'unchanged' && ['matched', 'selected', 'orphaned'].includes(decision.assignment.role);
   return phase === 'draining' || (isLeftOver && progressOf(node, cluster.rollout, now).state === 'draining');
 }
 

@@ -5,6 +5,7 @@ import { changeKey } from '../diff/changes.ts';
 import { machineKeysOf, type Decision } from '../diff/node.ts';
 import type { Draft } from '../snapshot.ts';
 import { approvedAmong, isCovered } from './approval.ts';
+import { DOUBTFUL_MATCH, doubtfulChanges } from './doubtful.ts';
 import { groupChanges, type Group } from './groups.ts';
 import { addsLabel, alwaysFlows, isCompanion, isOpening, type GuardedChange } from './guarded-change.ts';
 import { handoversOf } from './handovers.ts';
@@ -28,14 +29,18 @@ export function evaluateGuard(
   const standing = standingHolds(draft, changes, { approved, pods });
   const kept = new Set(standing.filter(({ stays }) => stays).flatMap(({ members }) => [...members.keys()]));
 
-  const [free, unapproved] = partition(changes, (change) => approved.has(change) || alwaysFlows(change));
+  const doubtful = new Set(doubtfulChanges(changes.filter((change) => !approved.has(change))));
+  const [free, unapproved] = partition(
+    changes,
+    (change) => approved.has(change) || (alwaysFlows(change) && !doubtful.has(change)),
+  );
   const importing = importedChanges(
     unapproved.filter((change) => !kept.has(change)),
     guard,
   );
   const open = unapproved.filter((change) => !importing.has(change));
   const all = groupChanges(
-    open.filter((change) => !kept.has(change)),
+    open.filter((change) => !kept.has(change) && !doubtful.has(change)),
     standing,
     undoTest(guard, context),
     context.cluster.guard,
@@ -50,6 +55,12 @@ export function evaluateGuard(
   );
   for (const hold of standing.filter(({ stays }) => stays))
     judge.hold([...hold.members.keys()], { kind: 'repair', hold });
+  const doubted = standing.find(({ stored }) => stored.limit === DOUBTFUL_MATCH);
+  judge.hold(
+    open.filter((change) => doubtful.has(change)),
+    { kind: 'ordinary', hold: doubted },
+    DOUBTFUL_MATCH,
+  );
   // An approval covers the harm that was shown, which cannot be checked now.
   const isUnchecked = !pods.model && pods.why === 'unavailable' && guard.approval !== 'all';
   if (isUnchecked) for (const change of approved.keys()) if (!alwaysFlows(change)) waiting.add(change);
@@ -96,13 +107,13 @@ function holdsOf(
 /** By change, who approved it. One that would now do worse than was shown needs a new approval. */
 function approvedChanges(
   changes: GuardedChange[],
-  { approval }: GuardState,
+  { approval, holds }: GuardState,
   { model }: PodView,
   clusterSize: number,
 ): Map<GuardedChange, string> {
   if (approval === 'all') return new Map(changes.map((change) => [change, '']));
   if (!approval) return new Map();
-  const approved = approvedAmong(changes, approval.value);
+  const approved = approvedAmong(changes, approval.value, holds);
   if (!model || approved.size === 0) return approved;
   const impact = model.impactOf(
     changes.filter((one) => approved.has(one) || addsLabel(one) || isOpening(one)),

@@ -1,6 +1,6 @@
 // The guard judges changes, not nodes: one node can carry a wanted change and an accident.
 import { memoize, partition } from 'es-toolkit';
-import { DELETION_TAINTS, NO_LOAD_BALANCER } from '../../model/k8s/keys.ts';
+import { DELETION_TAINTS, NO_LOAD_BALANCER, isOutOfService } from '../../model/k8s/keys.ts';
 import type { Node } from '../../model/k8s/node.ts';
 import { CORDON, keyOf, kindOf, taintOf } from '../../model/stored/ownership.ts';
 import { compareText, hashText } from '../../util/hash.ts';
@@ -52,7 +52,7 @@ export const isClosing = (change: Change): boolean =>
   change.disruptive && change.after !== undefined && shuts(change);
 export const isOpening = (change: Change): boolean => change.action === 'remove' && shuts(change);
 export const isEvicting = (change: Change): boolean =>
-  isClosing(change) && taintOf(change.id).effect === 'NoExecute';
+  isClosing(change) && (taintOf(change.id).effect === 'NoExecute' || isOutOfService(change.id));
 
 export const addsLabel = ({ id, before, after }: Change): boolean =>
   before === undefined && after !== undefined && kindOf(id) === 'label';
@@ -63,9 +63,12 @@ export const losesLabel = ({ id, before, disruptive }: Change): boolean =>
 export const leavesLoadBalancers = (change: Change): boolean =>
   change.id === NO_LOAD_BALANCER && addsLabel(change);
 
-/** No pod can be scheduled on a node that is not ready, so keeping them off it harms none. */
+/** No pod can be scheduled on a node that is not ready or still has its startup taint, so keeping them off it harms none. */
 export const alwaysFlows = (change: GuardedChange): boolean =>
-  change.plan.node.ready === false && isClosing(change) && !isEvicting(change);
+  isShutAlready(change.plan) && isClosing(change) && !isEvicting(change);
+
+const isShutAlready = ({ node, isFirstSync, isStarting }: NodePlan): boolean =>
+  node.ready === false || (isFirstSync && isStarting);
 
 /** The node is being deleted, an autoscaler is about to delete it, or it is dead and its machine is gone. */
 export function isLeaving({ node, decision }: NodePlan): boolean {

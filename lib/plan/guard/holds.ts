@@ -141,8 +141,9 @@ export function describeHold(
 function ruleBefore(
   { plan, id }: GuardedChange,
   rulebook: Rulebook | undefined,
-  { placement }: PlanContext,
+  { placement, now }: PlanContext,
 ): string | undefined {
   const record = recordOf(plan);
-  return record && rulebook?.intentFor(record, placeOf(record.machine, placement)).settings.get(id)?.ruleName;
+  const place = record && placeOf(record.machine, placement);
+  return rulebook?.intentFor(record, place, { node: plan.node, now }).settings.get(id)?.ruleName;
 }

@@ -64,6 +64,7 @@ export class Judge {
 
   /** Adds changes to a standing hold or to a new one, each with its other half. */
   hold(changes: GuardedChange[], { hold: standing, kind }: Omit<Group, 'changes'>, limit?: string): void {
+    if (changes.length === 0) return;
     const fresh = (): HeldGroup => ({ standing, changes: [], undoes: new Set() });
     const group = standing ? getOrAdd(this.#ofStanding, standing, fresh) : fresh();
     group.limit ||= limit;

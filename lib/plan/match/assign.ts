@@ -1,16 +1,21 @@
 import { checkKubeletOnNode } from '../../kubelet/node-check.ts';
 import { namesOf, sourceSettings } from '../../model/api/config.ts';
 import { sourceOf, type InventoryRecord } from '../../model/api/machine.ts';
+import { isOutOfService } from '../../model/k8s/keys.ts';
 import type { Node } from '../../model/k8s/node.ts';
 import { REPORT_ANNOTATION } from '../../model/stored/kubelet-annotations.ts';
 import { PAUSED_ANNOTATION } from '../../model/stored/ownership.ts';
 import { failureDomainOf, placeOf } from '../../placement/placement.ts';
-import type { Intent } from '../../rules/intent.ts';
-import { error, isError } from '../../util/problem.ts';
+import type { Intent, PoolPlace, Rulebook } from '../../rules/intent.ts';
+import { describeSetting } from '../../rules/settings.ts';
+import { error, isError, warning, type Problem } from '../../util/problem.ts';
 import { printable } from '../../util/text.ts';
 import type { PlanContext } from '../context.ts';
 import type { Assignment } from '../diff/node.ts';
-import { couldMatch, matchesOnlyByAddress } from './match.ts';
+import { couldMatch, matchNodes, matchesOnlyByAddress, type Matching, type NodeIdentity } from './match.ts';
+
+/** The code of the problem that an out-of-service taint has to wait. */
+export const NODE_IS_READY = 'node-is-ready';
 
 /** Why a node must be left alone, whatever the inventory says. */
 export function skipReason(
@@ -30,21 +35,62 @@ export function skipReason(
   return paused === undefined || paused === 'false' ? undefined : { role: 'paused' };
 }
 
+export const matchMachines = (
+  records: InventoryRecord[],
+  nodes: NodeIdentity[],
+  rulebook: Rulebook,
+): Matching => matchNodes(records, nodes, (source) => sourceSettings(rulebook.config, source).priority);
+
+/** A node's assignment when the whole cluster has been matched. */
+export function assignMatched(
+  node: Node,
+  { matched, contested, outmatched }: Matching,
+  context: PlanContext,
+): Assignment {
+  const [conflict, remark] = [contested.get(node.name), outmatched.get(node.name)];
+  if (conflict) return skipReason(node, context) ?? { role: 'contested', problem: conflict };
+  const assignment = assign(node, matched.get(node.name), context);
+  return remark && assignment.role === 'matched'
+    ? { ...assignment, intent: withProblems(assignment.intent, [remark]) }
+    : assignment;
+}
+
 export function assign(node: Node, record: InventoryRecord | undefined, context: PlanContext): Assignment {
-  const recorded = node.ownership?.machine;
-  if (!record) {
-    // Another owner's node is none of our business until a record of ours claims it.
-    const isOurs =
-      node.ownership?.owner === context.owner && namesOf(context.cluster).includes(node.ownership.cluster);
-    const isOrphan = isOurs && recorded !== undefined && context.covers(recorded);
-    return isOrphan ? (skipReason(node, context) ?? { role: 'orphaned' }) : { role: 'unmanaged' };
-  }
+  if (!record) return assignWithoutMachine(node, context);
   const aside = skipReason(node, context) ?? rivalClaim(node, record, context);
   if (aside) return aside;
 
-  const place = placeOf(record.machine, context.placement);
-  const intent = fitToNode(context.rulebook.intentFor(record, place), node);
-  return { role: 'matched', record, intent, failureDomain: failureDomainOf(record.machine, place) };
+  const { key, machine } = record;
+  const place = placeOf(machine, context.placement);
+  const intent = intentOn(node, context, record, place);
+  const assignment = {
+    role: 'matched',
+    record,
+    intent,
+    failureDomain: failureDomainOf(machine, place),
+  } as const;
+  if (
+    node.ownership?.machine === key ||
+    context.wasMatched?.(key, node) ||
+    !matchesOnlyByAddress(machine, node)
+  )
+    return assignment;
+  const remark = warning('address-match', printable(`machine ${key} is matched by address only`));
+  return { ...assignment, intent: withProblems(intent, [remark]), isTentative: true };
+}
+
+function assignWithoutMachine(node: Node, context: PlanContext): Assignment {
+  const { ownership } = node;
+  // Without its machine's record, nobody can tell which of the node's values should stay.
+  if (ownership?.machine && !context.covers(ownership.machine)) return { role: 'unmanaged' };
+  const isOurs = ownership?.owner === context.owner && namesOf(context.cluster).includes(ownership.cluster);
+  const intent =
+    context.rulebook.selectsNodes || (isOurs && !ownership.machine) ? intentOn(node, context) : undefined;
+  // Another owner's node is none of our business until a record or a rule of ours claims it.
+  const isClaimed = intent?.isReached && (isOurs || ownership?.owner !== context.owner || !ownership.machine);
+  if (!intent || !(isOurs || isClaimed))
+    return isOurs ? (skipReason(node, context) ?? { role: 'orphaned' }) : { role: 'unmanaged' };
+  return skipReason(node, context) ?? { role: ownership?.machine ? 'orphaned' : 'selected', intent };
 }
 
 /** Decides against the machine that the Node names, which a file may not show and so is taken to be still there. */
@@ -53,7 +99,7 @@ function rivalClaim(
   record: InventoryRecord,
   { covers, takeOver, rulebook }: PlanContext,
 ): Assignment | undefined {
-  const recorded = node.ownership?.machine ?? record.key;
+  const recorded = node.ownership?.machine || record.key;
   if (recorded === record.key || covers(recorded) || takeOver) return undefined;
   const [theirs, ours] = [sourceOf(recorded), sourceOf(record.key)];
   // Under the node's name it is the same machine with a new id, but addresses get reused.
@@ -66,11 +112,32 @@ function rivalClaim(
   return { role: 'contested', problem: error('match-conflict', printable(message)) };
 }
 
-function fitToNode(intent: Intent, node: Node): Intent {
+const withProblems = (intent: Intent, problems: Problem[]): Intent => ({
+  ...intent,
+  problems: [...intent.problems, ...problems],
+});
+
+/** What the rules give, less what this very Node cannot take. */
+function intentOn(
+  node: Node,
+  { rulebook, now }: PlanContext,
+  record?: InventoryRecord,
+  place?: PoolPlace,
+): Intent {
+  const intent = rulebook.intentFor(record, place, { node, now });
+  for (const id of node.ready ? intent.settings.keys() : []) {
+    if (!isOutOfService(id) || node.settings.has(id)) continue;
+    intent.settings.delete(id);
+    intent.problems.push(
+      warning(
+        NODE_IS_READY,
+        `${describeSetting(id)} waits while the node is Ready: it would detach volumes that are in use`,
+      ),
+    );
+  }
   if (typeof intent.kubelet === 'string') return intent;
   const problems = checkKubeletOnNode(intent.kubelet.fields, node);
-  const kubelet = problems.some(isError) ? 'withheld' : intent.kubelet;
-  return { ...intent, kubelet, problems: [...intent.problems, ...problems] };
+  return { ...withProblems(intent, problems), kubelet: problems.some(isError) ? 'withheld' : intent.kubelet };
 }
 
 /** Assigns a node that was read again, and may be another one under the same name. */
@@ -82,5 +149,5 @@ export function reassign(node: Node, before: Assignment, context: PlanContext): 
       ? assign(node, before.record, context)
       : { role: 'unmanaged' };
   }
-  return before.role === 'orphaned' ? assign(node, undefined, context) : before;
+  return before.role === 'orphaned' || before.role === 'selected' ? assign(node, undefined, context) : before;
 }

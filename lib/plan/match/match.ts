@@ -1,12 +1,9 @@
-import {
-  sourceOf,
-  withoutPrefixLength,
-  type InventoryRecord,
-  type Machine,
-} from '../../model/api/machine.ts';
+import { partition, uniq } from 'es-toolkit';
+import { sourceOf, type InventoryRecord, type Machine } from '../../model/api/machine.ts';
+import { canonicalAddress, canonicalName, canonicalProviderId, isAddress } from '../../model/k8s/identity.ts';
 import type { Node } from '../../model/k8s/node.ts';
 import { addTo } from '../../util/lists.ts';
-import { error, type Problem } from '../../util/problem.ts';
+import { error, warning, type Problem } from '../../util/problem.ts';
 import { printable, someOf } from '../../util/text.ts';
 
 export interface Matching {
@@ -14,85 +11,99 @@ export interface Matching {
   matched: Map<string, InventoryRecord>;
   /** Nodes in a double match, by name. They are left alone. */
   contested: Map<string, Problem>;
+  /** By node name: says which other records match it, but less surely. */
+  outmatched: Map<string, Problem>;
   /** Machines whose node has not joined. */
   awaited: InventoryRecord[];
 }
 
-const isAddress = (text: string): boolean => /^[\d.]+$|:/.test(text);
-const address = (text: string): string => withoutPrefixLength(text.toLowerCase());
-const fullName = (name: string): string => name.toLowerCase().replace(/\.$/, '');
-
-/** AWS ids come with and without a zone, and UUIDs in either case. */
-const providerKey = (id: string): string => id.toLowerCase().replace(/^aws:\/\/.*\/(i-\w+)$/, 'aws:///$1');
+/** All that matching needs of a Node. */
+export type NodeIdentity = Pick<Node, 'name' | 'providerId' | 'addresses'>;
 
 /** The first part of a qualified name. */
 function shortName(name: string): string | undefined {
   return name.includes('.') && !isAddress(name) ? name.slice(0, name.indexOf('.')) : undefined;
 }
 
-function nodeKeys(node: Node): string[] {
+function nodeKeys(node: NodeIdentity): string[] {
   const short = shortName(node.name);
   return [
-    ...(node.providerId ? [`provider ${providerKey(node.providerId)}`] : []),
+    ...(node.providerId ? [`provider ${canonicalProviderId(node.providerId)}`] : []),
     `name ${node.name}`,
     ...(short ? [`short ${short}`] : []),
-    ...node.addresses.map((text) => `address ${address(text)}`),
+    ...[...node.addresses, ...(isAddress(node.name) ? [node.name] : [])].map(
+      (text) => `address ${canonicalAddress(text)}`,
+    ),
   ];
 }
 
 /** The ways to find a machine's node, the surest first. Two qualified names must be equal. */
 function machineKeys(machine: Machine): string[][] {
-  const name = fullName(machine.name);
+  const name = canonicalName(machine.name);
   const short = shortName(name);
   return [
-    machine.providerId ? [`provider ${providerKey(machine.providerId)}`] : [],
+    machine.providerId ? [`provider ${canonicalProviderId(machine.providerId)}`] : [],
     [`name ${name}`],
     [short ? `name ${short}` : `short ${name}`],
-    [...machine.addresses, ...(isAddress(name) ? [name] : [])].map((text) => `address ${address(text)}`),
+    [...machine.addresses, ...(isAddress(name) ? [name] : [])].map(
+      (text) => `address ${canonicalAddress(text)}`,
+    ),
   ];
 }
 
-function providersAgree(machine: Machine, node: Node): boolean {
+function providersAgree(machine: Machine, node: NodeIdentity): boolean {
   return (
     !machine.providerId ||
     !node.providerId ||
-    providerKey(machine.providerId) === providerKey(node.providerId)
+    canonicalProviderId(machine.providerId) === canonicalProviderId(node.providerId)
   );
 }
 
-export function couldMatch(machine: Machine, node: Node): boolean {
+export function couldMatch(machine: Machine, node: NodeIdentity): boolean {
   const keys = nodeKeys(node);
   return (
     providersAgree(machine, node) && machineKeys(machine).some((way) => way.some((key) => keys.includes(key)))
   );
 }
 
-export const matchesOnlyByAddress = (machine: Machine, node: Node): boolean =>
-  !couldMatch(machine, { ...node, addresses: [] });
+export const matchesOnlyByAddress = (machine: Machine, node: NodeIdentity): boolean =>
+  !couldMatch({ ...machine, addresses: [] }, { ...node, addresses: [] });
+
+interface Claim {
+  record: InventoryRecord;
+  found: string[];
+  /** The place in `machineKeys` of the way that found them. */
+  way: number;
+}
 
 export function matchNodes(
   records: InventoryRecord[],
-  nodes: Node[],
+  nodes: NodeIdentity[],
   priorityOf: (source: string) => number,
 ): Matching {
-  const index = new Map<string, Node[]>();
+  const index = new Map<string, NodeIdentity[]>();
   for (const node of nodes) for (const key of nodeKeys(node)) addTo(index, key, node);
 
-  const matching: Matching = { matched: new Map(), contested: new Map(), awaited: [] };
-  const claims = new Map<string, { record: InventoryRecord; found: string[] }[]>();
+  const matching: Matching = { matched: new Map(), contested: new Map(), outmatched: new Map(), awaited: [] };
+  const claims = new Map<string, Claim[]>();
   for (const record of records) {
-    const found = findNodes(record.machine, index);
+    const { found, way } = findNodes(record.machine, index);
     if (found.length === 0) matching.awaited.push(record);
-    for (const name of found) addTo(claims, name, { record, found });
+    for (const name of found) addTo(claims, name, { record, found, way });
   }
 
   for (const [name, all] of claims) {
     const priorities = all.map(({ record }) => priorityOf(sourceOf(record.key)));
     const highest = priorities.reduce((a, b) => Math.max(a, b));
-    const best = all.filter((_, index) => priorities[index] === highest);
-    const [{ record, found }] = best as [(typeof best)[number]];
+    const rivals = all.filter((_, index) => priorities[index] === highest);
+    const surest = rivals.reduce((least, { way }) => Math.min(least, way), Infinity);
+    const [best, others] = partition(rivals, ({ way }) => way === surest);
+    const [{ record, found }] = best as [Claim];
     if (best.length === 1 && found.length === 1) {
       matching.matched.set(name, record);
+      const keys = someOf(others.map((claim) => claim.record.key).sort());
+      const message = `${keys} also matches this node, but less surely than ${record.key}, and is not used`;
+      if (others.length > 0) matching.outmatched.set(name, warning('outmatched', printable(message)));
     } else {
       const message =
         best.length > 1
@@ -104,10 +115,10 @@ export function matchNodes(
   return matching;
 }
 
-function findNodes(machine: Machine, index: Map<string, Node[]>): string[] {
-  for (const way of machineKeys(machine)) {
-    const nodes = way.flatMap((key) => index.get(key) ?? []).filter((node) => providersAgree(machine, node));
-    if (nodes.length > 0) return [...new Set(nodes.map(({ name }) => name))].sort();
+function findNodes(machine: Machine, index: Map<string, NodeIdentity[]>): Omit<Claim, 'record'> {
+  for (const [way, keys] of machineKeys(machine).entries()) {
+    const nodes = keys.flatMap((key) => index.get(key) ?? []).filter((node) => providersAgree(machine, node));
+    if (nodes.length > 0) return { found: uniq(nodes.map(({ name }) => name)).sort(), way };
   }
-  return [];
+  return { found: [], way: 0 };
 }

@@ -17,18 +17,27 @@ export function syncedAmong(index: NodeIndex, sweptAt = 0): (node: Node) => bool
   return ({ name, createdAt }) => names().has(name) && createdAt + SECOND <= sweptAt;
 }
 
+/** A machine that is held on its first match has not been matched yet. */
+export const matchedIn =
+  (index: NodeIndex) =>
+  (key: string, { name }: Node): boolean => {
+    const [node, pathKey = ''] = index.get(key) ?? [];
+    return node === name && !pathKey.startsWith(HELD);
+  };
+
 /**
  * A hash of everything about a matched node that needs the whole cluster in view: the match, placement, the
  * rollout, and what `status` says. While it stays the same, an event needs only that one node.
  */
 export function fastPathKey(
-  { node, decision: { assignment }, problems }: NodePlan,
+  { node, decision: { assignment }, problems: all }: NodePlan,
   context: PlanContext,
 ): string | undefined {
   if (assignment.role !== 'matched') return undefined;
   const { name, providerId, addresses, pool, zone, host, roles } = assignment.record.machine;
   const isPlaced = context.cluster.failureDomains.length > 0;
   const place = isPlaced && [pool, zone, host, hasControlPlaneRole(roles)];
+  const problems = all.filter(({ code }) => code !== 'address-match');
   const kubelet = kubeletTarget(assignment, context)?.revision;
   return hashText(JSON.stringify([node.uid, name, providerId, addresses, place, kubelet, problems]), 10);
 }

@@ -1,15 +1,24 @@
 import type { Attention } from '../../model/stored/status.ts';
+import { DAY } from '../../util/duration.ts';
 import { printable, someOf } from '../../util/text.ts';
+import { intentOf } from '../diff/node.ts';
+import type { Snapshot } from '../snapshot.ts';
 import { describeChange } from './describe.ts';
 import { DEFERRALS, type NodeSummary, type Summary } from './summary.ts';
 
 const SEVERITIES = ['error', 'warning', 'info'];
 
+export const bySeverity = (a: Attention, b: Attention): number =>
+  SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity);
+
 /** The nodes that need a person, the most pressing first. */
 export function attentionList({ nodes, plan }: Summary): Attention[] {
   const all: Attention[] = [
     ...nodes.flatMap((summary) =>
-      concernsOf(summary).map((concern) => ({ node: summary.plan.node.name, ...concern })),
+      [...concernsOf(summary), ...notesOn(summary, plan.snapshot)].map((concern) => ({
+        node: summary.plan.node.name,
+        ...concern,
+      })),
     ),
     ...plan.awaited.map(({ machine }): Attention => ({
       node: machine.name,
@@ -18,7 +27,7 @@ export function attentionList({ nodes, plan }: Summary): Attention[] {
       message: 'no node matches this machine yet',
     })),
   ];
-  return all.sort((a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity));
+  return all.sort(bySeverity);
 }
 
 type Concern = Omit<Attention, 'node'>;
@@ -35,6 +44,21 @@ export function concernsOf(summary: NodeSummary): Concern[] {
     ...kubeletConcern(summary),
     ...fromAgent.flatMap((warning) => concern('warning', 'kubelet-agent', warning)),
   ];
+}
+
+/** A node that nothing reaches may be a gap in the inventory while it is new. After that it is only counted. */
+function notesOn({ plan, state }: NodeSummary, { context, records }: Snapshot): Concern[] {
+  const { assignment } = plan.decision;
+  if (intentOf(assignment)?.settlesAt)
+    return concern(
+      'info',
+      'settling',
+      'a condition has just changed, and counts once it has stood for a minute',
+    );
+  if (state !== 'notInInventory' || assignment.role !== 'unmanaged') return [];
+  const mayGetRecord = records.length > 0 || !context.rulebook.selectsNodes;
+  const isNew = mayGetRecord && context.now < plan.node.createdAt + DAY;
+  return isNew || plan.isStarting ? concern('info', 'not-in-inventory', 'no machine matches this node') : [];
 }
 
 function stateConcern({
@@ -60,7 +84,7 @@ function stateConcern({
             'machine-gone',
             `its machine ${node.ownership?.machine ?? ''} has left the inventory`,
           )
-        : concern('info', 'not-in-inventory', 'no machine matches this node');
+        : [];
     default:
       return [];
   }

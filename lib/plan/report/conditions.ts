@@ -23,6 +23,7 @@ export function conditionsOf(
     failure,
     deferredFor,
     podAccess,
+    watchError,
     kubelet,
     counts,
     violations,
@@ -43,6 +44,12 @@ export function conditionsOf(
       'PodsUnreadable',
       'forbidden',
       `the guard goes by node counts alone, until \`nodesync cluster join\` grants what is missing: ${podAccess}`,
+    );
+  if (watchError && !failure)
+    add(
+      'NotWatched',
+      'watch',
+      `joins and drift wait for a full pass; if a permission is missing, \`nodesync cluster join\` adds it: ${watchError}`,
     );
   if (kubelet.failed) add('RolloutHalted', 'node-failed', rolloutBlocked);
   if (counts.failed > 0) add('WritesRefused', 'denied', `${plural(counts.failed, 'node')} refused a change`);

@@ -1,5 +1,5 @@
 import { kindOf, type SettingId } from '../../model/stored/ownership.ts';
-import { describeSetting } from '../../rules/intent.ts';
+import { describeSetting } from '../../rules/settings.ts';
 import { quote } from '../../util/text.ts';
 
 interface Described {

@@ -5,7 +5,7 @@ import type { Node } from '../../model/k8s/node.ts';
 import type { Held } from '../../model/stored/guard.ts';
 import { keyOf, kindOf } from '../../model/stored/ownership.ts';
 import type { ClusterReport, Hold } from '../../model/stored/status.ts';
-import { describeSetting } from '../../rules/intent.ts';
+import { describeSetting } from '../../rules/settings.ts';
 import { countBy } from '../../util/lists.ts';
 import type { Change } from '../diff/changes.ts';
 import { ANY_KEY, guardedChanges, keyOfSignature } from '../guard/guarded-change.ts';

@@ -1,10 +1,12 @@
 // When a cluster gets its next full pass.
 import { revisionOf } from '../../fleet/waves.ts';
 import type { ClusterSettings } from '../../model/api/config.ts';
-import type { ClusterEntry, FleetState } from '../../model/stored/items.ts';
+import type { ClusterEntry, FleetState, WatchState } from '../../model/stored/items.ts';
+import type { ClusterStatus } from '../../model/stored/status.ts';
 import { HOUR, MINUTE, SECOND, milliseconds } from '../../util/duration.ts';
 import { hashText } from '../../util/hash.ts';
-import { startupDeadline, startupTaints } from '../diff/node.ts';
+import { intentOf, startupDeadline } from '../diff/node.ts';
+import { NODE_IS_READY } from '../match/assign.ts';
 import type { Summary } from './summary.ts';
 
 const FOLLOW_UP_STEP = 10 * SECOND;
@@ -42,37 +44,72 @@ export function isDue(cluster: ClusterEntry, fleet: FleetState, now: number): bo
 /** The wait grows with the outage, so an hour's outage costs some thirty attempts. */
 export const backOff = (failingFor: number): number => Math.min(Math.max(failingFor, 5 * SECOND), 2 * MINUTE);
 
-/** `arrivals` holds, for each thing that is awaited, the time of the event that made it so. */
-export function schedule(
-  summary: Summary,
-  arrivals: number[],
-  followUpsUntil: number,
-  now: number,
-): Schedule {
+/** What a cluster is waiting for. */
+export interface Awaited {
+  /** For each missing node and each missing agent, the time of the event that made it so. */
+  nodes: number[];
+  agents: number[];
+  /** The Nodes are watched, so a join needs no full pass to be noticed. */
+  isWatched: boolean;
+}
+
+const latest = (times: number[]): number => times.reduce((a, b) => Math.max(a, b), 0);
+const earliest = (times: number[]): number => times.reduce((a, b) => Math.min(a, b), Infinity);
+
+export function schedule(summary: Summary, awaited: Awaited, followUpsUntil: number, now: number): Schedule {
   const { plan } = summary;
   const { cluster, readOnly } = plan.snapshot.context;
-  const { waiting = 0, updating = 0, draining = 0, failed = 0 } = summary.kubelet;
+  const { updating = 0, draining = 0 } = summary.kubelet;
   const isMoving = !readOnly && updating + draining + summary.counts.outOfSync + summary.pointersDue > 0;
-  const lastArrival = arrivals.reduce((a, b) => Math.max(a, b), 0);
+  const lastArrival = latest([...awaited.agents, ...(awaited.isWatched ? [] : awaited.nodes)]);
   const deadlines = plan.nodes
-    .filter(({ node }) => startupTaints(node, cluster).length > 0)
-    .map(({ node }) => startupDeadline(node, cluster));
-  const nearDeadlines = deadlines.filter((deadline) => deadline > now && deadline < now + CLOSE_WATCH);
+    .filter(({ isStarting }) => isStarting)
+    .filter(({ changes }) => !changes.some(({ cause }) => cause === 'startup'))
+    .map(({ node }) => startupDeadline(node, cluster))
+    .filter((deadline) => deadline > now);
+  const settled = plan.nodes.flatMap(({ decision }) => intentOf(decision.assignment)?.settlesAt ?? []);
 
-  const watchUntil = [isMoving ? now + MINUTE : 0, lastArrival + CLOSE_WATCH, ...nearDeadlines].reduce(
-    (a, b) => Math.max(a, b),
+  // Until then every follow-up brings a full pass. Later ones only catch up with the watch, or find a time come.
+  const busyUntil = latest([
+    isMoving ? now + MINUTE : 0,
+    lastArrival + CLOSE_WATCH,
+    ...deadlines.filter((deadline) => deadline < now + CLOSE_WATCH),
+  ]);
+  const catchesUpUntil = cluster.watch ? 0 : latest(awaited.nodes) + CLOSE_WATCH;
+  const { next, ...wakeUps } = followUps(
+    latest([busyUntil, catchesUpUntil, ...settled]),
+    followUpsUntil,
+    now,
   );
+  if (busyUntil > now) return { ...wakeUps, dueAt: plan.guard.deferred.size > 0 ? now : next - SECOND };
+
   const isUnsettled =
     now < lastArrival + HOUR ||
-    // Such a hold clears when another node becomes eligible, of which no event may tell.
+    (deadlines.length > 0 && !awaited.isWatched) ||
+    mayChangeSilently(summary, now);
+  const dueAt = earliest([
+    nextSweep(cluster, now),
+    isUnsettled ? now + UNSETTLED_GAP : Infinity,
+    ...deadlines.map((deadline) => deadline - CLOSE_WATCH),
+    ...settled,
+  ]);
+  return { ...wakeUps, dueAt };
+}
+
+/** Whether the next plan may differ from this one with no event to tell of it. */
+function mayChangeSilently(
+  { plan, nodes, kubelet: { waiting = 0, failed = 0 } }: Summary,
+  now: number,
+): boolean {
+  const { readOnly } = plan.snapshot.context;
+  return (
+    waiting + failed > 0 ||
+    // Such a hold clears when another node becomes eligible.
     plan.guard.holds.some(
       ({ impact, since }) => !readOnly && impact.stranded.length > 0 && now < since + HOUR,
     ) ||
-    waiting + failed > 0 ||
-    deadlines.some((deadline) => deadline > now);
-  if (watchUntil > now) return followUps(watchUntil, followUpsUntil, now, plan.guard.deferred.size > 0);
-  const dueAt = Math.min(nextSweep(cluster, now), isUnsettled ? now + UNSETTLED_GAP : Infinity);
-  return { dueAt, followUpsUntil, delays: [] };
+    nodes.some(({ problems }) => problems.some(({ code }) => code === NODE_IS_READY))
+  );
 }
 
 /** Each cluster has its own moment in the interval, so that a large fleet is not all swept on one tick. */
@@ -82,13 +119,25 @@ export function nextSweep({ name, sweepInterval }: ClusterSettings, now: number)
 }
 
 /** Extends the wake-ups that are already on their way, so that a burst of events shares one series. */
-function followUps(watchUntil: number, sentUntil: number, now: number, isDueAtOnce: boolean): Schedule {
+function followUps(
+  until: number,
+  sentUntil: number,
+  now: number,
+): Omit<Schedule, 'dueAt'> & { next: number } {
+  if (until <= now) return { followUpsUntil: sentUntil, delays: [], next: Infinity };
   const delays: number[] = [];
   let last = Math.max(sentUntil, now);
-  while (last < watchUntil) {
+  while (last < until) {
     last += FOLLOW_UP_STEP;
     delays.push(Math.ceil((last - now) / SECOND));
   }
-  const untilNext = (last - now) % FOLLOW_UP_STEP || FOLLOW_UP_STEP;
-  return { dueAt: isDueAtOnce ? now : now + untilNext - SECOND, followUpsUntil: last, delays };
+  return { followUpsUntil: last, delays, next: now + ((last - now) % FOLLOW_UP_STEP || FOLLOW_UP_STEP) };
 }
+
+/** Whether a wake-up with nothing else to do is one of the follow-ups that look for an awaited node. */
+export const isAwaitingJoin = ({ counts, followUpsUntil }: ClusterStatus, now: number): boolean =>
+  counts.awaited > 0 && now < followUpsUntil + FOLLOW_UP_STEP;
+
+/** A watch starts each minute. When a few have not ended well, joins are looked for by listing. */
+export const isWatched = (state: WatchState | undefined, now: number): boolean =>
+  state?.version !== undefined && !state.error && now < state.at + 3 * MINUTE;

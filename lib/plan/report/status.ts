@@ -1,13 +1,14 @@
 // What a full pass leaves in the table for `status`, the sweep and the next pass.
 import { pastRevisions } from '../../fleet/rollback.ts';
-import type { ClusterEntry, FleetState } from '../../model/stored/items.ts';
-import type { ClusterReport, ClusterStatus } from '../../model/stored/status.ts';
+import type { ClusterEntry, FleetState, WatchState } from '../../model/stored/items.ts';
+import type { Attention, ClusterReport, ClusterStatus } from '../../model/stored/status.ts';
 import { findViolations } from '../../placement/violations.ts';
+import { isoTime } from '../../util/duration.ts';
 import { machineKeyOf, recordOf } from '../diff/node.ts';
 import { shortened } from '../impact/report.ts';
 import { attentionList } from './attention.ts';
 import { asRelease1Hold, holdsToKeep, summarizeHold } from './holds.ts';
-import { schedule } from './schedule.ts';
+import { isWatched, schedule, type Awaited } from './schedule.ts';
 import type { NodeSummary, Summary } from './summary.ts';
 
 const MOST_ATTENTION = 300;
@@ -20,6 +21,7 @@ export interface PassFacts {
   /** When the machine with this key had its last event. */
   eventAt: (machineKey: string) => number;
   fleet: FleetState;
+  watch?: WatchState;
 }
 
 /** The new status, and the follow-up wake-ups to send, in seconds from now. */
@@ -31,7 +33,7 @@ export function buildStatus(
   const { plan, finished } = summary;
   const { delays, ...timing } = schedule(
     summary,
-    awaitedSince(summary, facts),
+    awaitedIn(summary, facts),
     status.followUpsUntil,
     facts.endedAt,
   );
@@ -51,6 +53,7 @@ export function buildStatus(
     kubelet: summary.kubelet,
     rolloutBlocked: plan.rollout.blocked,
     failedCanaries: plan.rollout.failedCanaries,
+    watchError: watchErrorOf(facts),
     ...guardStatus(summary, status, facts.endedAt),
   };
   return { status: next, delays };
@@ -89,22 +92,36 @@ function revisionStatus(
   };
 }
 
-/** When each missing node or agent began to be awaited. */
-function awaitedSince({ plan, nodes }: Summary, { eventAt, fleet, endedAt }: PassFacts): number[] {
+function watchErrorOf({ watch, endedAt }: PassFacts): string | undefined {
+  if (!watch || isWatched(watch, endedAt)) return undefined;
+  return watch.error ?? `the watch function has not reached it since ${isoTime(watch.at)}`;
+}
+
+export function awaitedIn({ plan, nodes }: Summary, { eventAt, fleet, endedAt, watch }: PassFacts): Awaited {
   const agentless = nodes.filter(({ rolloutState }) => rolloutState?.phase === 'no-agent');
-  return [
-    ...plan.awaited.map(({ key }) => eventAt(key)),
-    ...agentless.map((one) =>
-      Math.max(eventAt(machineKeyOf(one.plan) ?? ''), one.plan.node.createdAt, fleet.movedAt),
+  const latestOf = (...times: number[]): number => Math.min(Math.max(...times), endedAt);
+  return {
+    nodes: plan.awaited.map(({ key }) => latestOf(eventAt(key))),
+    agents: agentless.map((one) =>
+      latestOf(eventAt(machineKeyOf(one.plan) ?? ''), one.plan.node.createdAt, fleet.movedAt),
     ),
-  ].map((at) => Math.min(at, endedAt));
+    isWatched: isWatched(watch, endedAt),
+  };
+}
+
+export function shortList(attention: Attention[]): Pick<ClusterReport, 'attention' | 'attentionOmitted'> {
+  return {
+    attention: attention
+      .slice(0, MOST_ATTENTION)
+      .map((one) => ({ ...one, message: one.message.slice(0, 1000) })),
+    attentionOmitted: Math.max(0, attention.length - MOST_ATTENTION),
+  };
 }
 
 export function buildClusterReport(summary: Summary): ClusterReport {
   const { snapshot } = summary.plan;
   const holds = holdsToKeep(summary.plan);
   const { cluster, placement } = snapshot.context;
-  const attention = attentionList(summary);
   const poolMembers = (test: (node: NodeSummary) => boolean): string[] =>
     summary.nodes.filter(test).flatMap(({ plan }) => {
       const machine = recordOf(plan)?.machine;
@@ -112,13 +129,7 @@ export function buildClusterReport(summary: Summary): ClusterReport {
     });
   const machines = snapshot.records.map(({ machine }) => machine);
   return {
-    attention: attention.slice(0, MOST_ATTENTION).map(({ node, severity, code, message }) => ({
-      node,
-      severity,
-      code,
-      message: message.slice(0, 1000),
-    })),
-    attentionOmitted: Math.max(0, attention.length - MOST_ATTENTION),
+    ...shortList(attentionList(summary)),
     hold: holds[0] && asRelease1Hold(holds[0]),
     impacts: holds[0] && Object.fromEntries(holds.map(({ id, impact }) => [id, shortened(impact)])),
     violations: findViolations(cluster, placement, machines).slice(0, MOST_VIOLATIONS),

@@ -142,5 +142,5 @@ function stateOf(
   if (isHeld) return 'held';
   const isUnwritten = plan.changes.length > 0 && outcome?.result !== 'written';
   if (isUnwritten || plan.withheld.length > 0) return 'outOfSync';
-  return role === 'matched' || role === 'released' ? 'inSync' : 'notInInventory';
+  return ['matched', 'selected', 'released'].includes(role) ? 'inSync' : 'notInInventory';
 }

@@ -1,5 +1,5 @@
 import type { Policy } from '../../model/api/policy.ts';
-import { CONTROL_PLANE_ROLES, ROLE_PREFIX, ZONE_LABEL } from '../../model/k8s/keys.ts';
+import { ZONE_LABEL, isControlPlane } from '../../model/k8s/keys.ts';
 import { labelOf, type Node } from '../../model/k8s/node.ts';
 import { meets, parseSelector } from '../../model/k8s/selector.ts';
 import type { RolloutControl } from '../../model/stored/items.ts';
@@ -7,7 +7,7 @@ import { CORDON } from '../../model/stored/ownership.ts';
 import type { KubeletPhase } from '../../model/stored/status.ts';
 import { hasControlPlaneRole } from '../../rules/platform9.ts';
 import type { PlanContext } from '../context.ts';
-import { startupTaints, type Assignment, type NodePlan } from '../diff/node.ts';
+import { intentOf, startupTaints, type Assignment, type NodePlan } from '../diff/node.ts';
 import { hasAgent, progressOf, type Progress } from './progress.ts';
 
 /** What a node's kubelet should have. A revision of null is its original configuration. */
@@ -42,11 +42,11 @@ export interface NodeRolloutState extends RolloutNode {
 const ORIGINAL: Target = { revision: null, basis: 'original' };
 
 export function kubeletTarget(assignment: Assignment, { cluster }: PlanContext): Target | undefined {
-  if (assignment.role === 'released' || (assignment.role === 'orphaned' && cluster.onDelete === 'all'))
-    return ORIGINAL;
-  if (assignment.role !== 'matched' || assignment.intent.kubelet === 'withheld') return undefined;
-  const { kubelet } = assignment.intent;
-  return kubelet === 'none' ? ORIGINAL : { revision: kubelet.revision, basis: kubelet.basis };
+  const kubelet = intentOf(assignment)?.kubelet;
+  if (typeof kubelet === 'object') return { revision: kubelet.revision, basis: kubelet.basis };
+  if (kubelet === 'withheld') return undefined;
+  if (assignment.role === 'orphaned') return cluster.onDelete === 'all' ? ORIGINAL : undefined;
+  return kubelet === 'none' || assignment.role === 'released' ? ORIGINAL : undefined;
 }
 
 export function asRolloutNode(
@@ -55,14 +55,13 @@ export function asRolloutNode(
   context: PlanContext,
 ): RolloutNode {
   const matched = assignment.role === 'matched' ? assignment : undefined;
+  const roles = matched?.record.machine.roles ?? [];
   return {
     node,
     target: kubeletTarget(assignment, context),
     held,
     failureDomain: matched?.failureDomain ?? labelOf(node, ZONE_LABEL) ?? '',
-    controlPlane:
-      hasControlPlaneRole(matched?.record.machine.roles ?? []) ||
-      CONTROL_PLANE_ROLES.some((role) => labelOf(node, ROLE_PREFIX + role) !== undefined),
+    controlPlane: hasControlPlaneRole(roles) || roles.includes('etcd') || isControlPlane(node.settings),
     starting: startupTaints(node, context.cluster).length > 0,
   };
 }

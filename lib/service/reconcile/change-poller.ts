@@ -69,7 +69,7 @@ export class ChangePoller {
       (control.paused && !cluster.control.paused) ||
       !isDeepStrictEqual(control.rollout, cluster.control.rollout) ||
       revisionOf(fleet, cluster.name) !== cluster.ruleRevision;
-    const isNew = (event: PendingChange): boolean => event.seq > (this.#taken.get(idOf(event))?.seq ?? 0);
+    const isNew = (event: PendingChange): boolean => event.seq !== this.#taken.get(idOf(event))?.seq;
     this.#seen = { events: events.filter(isNew), readAt };
   }
 }

@@ -38,6 +38,13 @@ export async function checkCluster(
     for (const permission of forLabels) add('error', `missing permission: ${permission}`);
     if (forLabels.length === 0) add('ok', 'may manage labels, annotations and taints');
 
+    if ((await missingFor('watch')).length === 0) add('ok', 'may watch for joins and drift');
+    else
+      add(
+        'warning',
+        'missing permission: watch nodes. Joins and drift wait for a full pass; `nodesync cluster join` adds it',
+      );
+
     const forImpact = await missingFor('impact');
     if (forImpact.length === 0) add('ok', 'may see which pods a change would affect');
     else

@@ -1,5 +1,7 @@
-import { listNodes } from '../../kubernetes/nodes.ts';
+import pMap from 'p-map';
+import { getNode, listNodes } from '../../kubernetes/nodes.ts';
 import type { Node } from '../../model/k8s/node.ts';
+import { ANY_NODE, nodeKey, nodeOfKey } from '../../model/stored/items.ts';
 import { machineKeysOf } from '../../plan/diff/node.ts';
 import type { NodeIndex } from '../../plan/match/node-index.ts';
 import type { Outcome } from '../../plan/report/outcome.ts';
@@ -45,15 +47,20 @@ export class ClusterCache {
     };
   }
 
-  /** Reads the records of the machines that have had an event since the last call, and returns those events. */
+  /** Reads the machines and Nodes that have had an event since the last call, and returns those events. */
   async readNewEvents(): Promise<PendingChange[]> {
     const { invocation, cluster } = this.#pass;
     const events = this.#poller.take();
     const keys = new Set(events.map(({ key }) => key));
-    for (const [key, copy] of await invocation.inventory.copies(cluster.names, [...keys]))
+    const [names, machines] = [
+      [...keys].flatMap((key) => nodeOfKey(key) ?? []),
+      [...keys].filter((key) => nodeOfKey(key) === undefined),
+    ];
+    for (const [key, copy] of await invocation.inventory.copies(cluster.names, machines))
       this.copies.set(key, copy);
+    await (keys.has(ANY_NODE) ? this.#list() : pMap(names, (name) => this.#read(name)));
     for (const [name, { plan }] of this.failed) {
-      if (machineKeysOf(plan).some((key) => keys.has(key))) this.failed.delete(name);
+      if ([...machineKeysOf(plan), nodeKey(name)].some((key) => keys.has(key))) this.failed.delete(name);
     }
     return events;
   }
@@ -67,6 +74,12 @@ export class ClusterCache {
 
   async listAgainAfter(age: number): Promise<void> {
     if (this.#pass.invocation.clock.now() > this.#listedAt + age) await this.#list();
+  }
+
+  async #read(name: string): Promise<void> {
+    const node = await getNode(this.#pass.api, name);
+    if (node) this.#nodes.set(name, node);
+    else this.#nodes.delete(name);
   }
 
   async #list(): Promise<void> {

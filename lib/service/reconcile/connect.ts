@@ -6,7 +6,7 @@ import type { WakeUp } from './wake-up.ts';
 
 /** How a cluster is reached is decided by the newest configuration, whichever rules it is still on. */
 export async function openCluster(
-  { invocation, cluster }: WakeUp,
+  { invocation, cluster }: Pick<WakeUp, 'invocation' | 'cluster'>,
   connections: Pick<Connections, 'open'>,
   isFresh: boolean,
 ): Promise<OpenCluster> {

@@ -1,10 +1,12 @@
 import { uniq } from 'es-toolkit';
 import pMap from 'p-map';
-import { heldKeysOf, holdsOf } from '../../fleet/rollback.ts';
+import { heldKeysOf } from '../../fleet/rollback.ts';
 import { getNode } from '../../kubernetes/nodes.ts';
+import type { LabelCounts } from '../../model/stored/guard.ts';
+import { nodeOfKey } from '../../model/stored/items.ts';
 import { recordOf } from '../../plan/diff/node.ts';
 import { holdersFromCounts } from '../../plan/guard/label-holders.ts';
-import { HELD } from '../../plan/match/node-index.ts';
+import { HELD, type NodeIndex } from '../../plan/match/node-index.ts';
 import { isOutdated } from '../../plan/report/schedule.ts';
 import type { Summary } from '../../plan/report/summary.ts';
 import type { PartialView } from '../../plan/snapshot.ts';
@@ -14,18 +16,25 @@ import { milliseconds } from '../../util/duration.ts';
 import type { Pass } from './pass.ts';
 
 /** Whether the last full pass still holds, and the events are too few to make a listing cheaper. */
-export function mayUseFastPath(cluster: StoredCluster, events: PendingChange[]): boolean {
+export function mayUseFastPath(cluster: StoredCluster, events: number): boolean {
   const { counts } = cluster.status;
   const { requestsPerSecond = Infinity } = cluster.rulebook.cluster.api;
-  const isFew = events.length <= Math.min(Math.max(50, counts.nodes / 20), 5 * requestsPerSecond);
+  const isFew = events <= Math.min(Math.max(50, counts.nodes / 20), 5 * requestsPerSecond);
   return isFew && counts.outOfSync === 0 && !isOutdated(cluster, cluster.fleet) && !isReadOnly(cluster);
 }
 
-/** Serves events with one read and one write of each node. Returns false if any needs a full pass. */
-export async function syncKnownNodes(pass: Pass, events: PendingChange[]): Promise<boolean> {
+/**
+ * Serves events with one read and one write of each node. Returns those that concern no machine with a known
+ * node, or undefined if any needs a full pass.
+ */
+export async function syncKnownNodes(
+  pass: Pass,
+  events: PendingChange[],
+): Promise<PendingChange[] | undefined> {
   const { inventory, clusters, guard, clock } = pass.invocation;
-  const { name, names, status, rulebook } = pass.cluster;
-  const changed = uniq(events.map(({ key }) => key));
+  const { name, names } = pass.cluster;
+  const changed = uniq(events.map(({ key }) => key)).filter((key) => nodeOfKey(key) === undefined);
+  if (changed.length === 0) return events;
   const readAt = clock.now();
   const [copies, index, counts] = await Promise.all([
     inventory.copies(names, changed),
@@ -37,9 +46,29 @@ export async function syncKnownNodes(pass: Pass, events: PendingChange[]): Promi
     (node) => node !== undefined,
   );
 
+  const partial = partialView(pass.cluster, changed, index, counts, readAt);
+  const served = servedMachines(await pass.sync({ copies, readAt, index, nodes, partial }, events));
+  await Promise.all([
+    inventory.clearPending(events.filter(({ key }) => served.has(key))),
+    pass.emitNodeEvents(),
+  ]);
+  const hadNode = (key: string): boolean => index.has(key) && Boolean(copies.get(key)?.machine);
+  // An event may have put a held node right.
+  const needsFullPass = (key: string): boolean =>
+    index.get(key)?.[1].startsWith(HELD) === true || (hadNode(key) && !served.has(key));
+  return changed.some(needsFullPass) ? undefined : events.filter(({ key }) => !served.has(key));
+}
+
+export function partialView(
+  { status, rulebook }: StoredCluster,
+  changed: string[],
+  index: NodeIndex,
+  counts: Record<'all' | 'open', LabelCounts>,
+  readAt: number,
+): PartialView {
   // The counts know nothing of later losses, so they hold only while the guard's window has all of those.
   const areCountsGood = (status.sweptAt ?? 0) >= readAt - milliseconds(rulebook.cluster.guard.window);
-  const partial: PartialView = {
+  return {
     changed,
     index,
     lacksNodes: true,
@@ -47,16 +76,6 @@ export async function syncKnownNodes(pass: Pass, events: PendingChange[]): Promi
     openHolders: holdersFromCounts(status.counts.nodes, counts.open),
     heldKeys: heldKeysOf(status),
   };
-  const served = servedMachines(await pass.sync({ copies, readAt, index, nodes, partial }, events));
-  await Promise.all([
-    inventory.clearPending(events.filter(({ key }) => served.has(key))),
-    pass.emitNodeEvents(),
-  ]);
-  // The event may have put a held node right, or given a stranded workload another node.
-  const mayClearHold =
-    changed.some((key) => index.get(key)?.[1].startsWith(HELD)) ||
-    holdsOf(status).some(({ strands }) => strands);
-  return served.size === changed.length && !mayClearHold;
 }
 
 /** The machines whose node is now as it should be, each with that node's name. */

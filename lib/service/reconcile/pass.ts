@@ -1,6 +1,6 @@
 import type { KubeApi } from '../../kubernetes/api.ts';
 import type { Node } from '../../model/k8s/node.ts';
-import type { HistoryEntry } from '../../model/stored/items.ts';
+import { nodeKey, nodeOfKey, type HistoryEntry } from '../../model/stored/items.ts';
 import { machineKeysOf, type NodePlan } from '../../plan/diff/node.ts';
 import type { Admitted } from '../../plan/guard/state.ts';
 import { describeChange } from '../../plan/report/describe.ts';
@@ -33,9 +33,7 @@ export class Pass {
     const { invocation, cluster, api } = this;
     const byKey = new Map(events.map((event) => [event.key, event]));
     const eventFor = (plan: NodePlan): PendingChange | undefined =>
-      machineKeysOf(plan)
-        .map((key) => byKey.get(key))
-        .find(Boolean);
+      [...machineKeysOf(plan), nodeKey(plan.node.name)].map((key) => byKey.get(key)).find(Boolean);
     const summary = await sync(
       { api, load: () => loadFromTable(invocation, cluster, subjects) },
       {
@@ -87,7 +85,8 @@ export class Pass {
       approvedBy,
       changes: entry.changes.map(describeChange),
     });
-    if (pending) telemetry.measure('EventLag', Math.max(0, entry.at - pending.sentAt));
+    if (pending && nodeOfKey(pending.key) === undefined)
+      telemetry.measure('EventLag', Math.max(0, entry.at - pending.sentAt));
     if (problems.some(({ code }) => code === 'startup-timeout')) telemetry.measure('StartupTimeouts', 1);
   }
 

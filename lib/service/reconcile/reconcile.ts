@@ -1,12 +1,16 @@
 import type { Connections, OpenCluster } from '../../clusters/connections.ts';
+import { holdsOf } from '../../fleet/rollback.ts';
+import type { KubeApi } from '../../kubernetes/api.ts';
 import { ClusterError } from '../../kubernetes/errors.ts';
 import { clusterUid, serverVersion } from '../../kubernetes/identity.ts';
 import { clusterSettings } from '../../model/api/config.ts';
-import type { Wake } from '../../model/stored/items.ts';
-import { isBackingOff, isDue } from '../../plan/report/schedule.ts';
+import { nodeOfKey, type Wake } from '../../model/stored/items.ts';
+import { isAwaitingJoin, isBackingOff, isDue, isWatched } from '../../plan/report/schedule.ts';
 import type { PendingChange } from '../../store/inventory-store.ts';
 import { readCluster } from '../../sync/load-from-table.ts';
 import type { Invocation } from '../invocation.ts';
+import { catchUp } from '../watch/follower.ts';
+import { syncChangedNodes } from './changed-nodes.ts';
 import { checkCluster } from './check.ts';
 import { openCluster, refuseSecondName } from './connect.ts';
 import { recordClusterFailure, recordError } from './failure.ts';
@@ -14,7 +18,7 @@ import { mayUseFastPath, syncKnownNodes } from './known-nodes.ts';
 import { Pass } from './pass.ts';
 import { forgetAlias, inheritFromAliases } from './rename.ts';
 import { clearWhatIsDone, saveResults } from './save-results.ts';
-import { MAX_CHAIN_DEPTH, saveStatus, type WakeUp } from './wake-up.ts';
+import { MAX_CHAIN_DEPTH, saveAndFollowUp, type WakeUp } from './wake-up.ts';
 import { syncWholeCluster } from './whole-cluster.ts';
 
 type Connector = Pick<Connections, 'open'>;
@@ -66,9 +70,11 @@ async function doWhatIsDue(wakeUp: WakeUp, connections: Connector): Promise<void
     });
   }
   const events = await inventory.pending(cluster.names);
-  const isServed = events.length === 0 || (await tryFastPath(wakeUp, connections, events));
-  if (isServed && !isDue(cluster, cluster.fleet, clock.now())) return;
-  await fullPass(wakeUp, connections, events.length > 0 ? await inventory.pending(cluster.names) : events);
+  const isFullPassDue = (): boolean => isDue(cluster, cluster.fleet, clock.now());
+  const hasWork = events.length > 0 || (!isFullPassDue() && isAwaitingJoin(cluster.status, clock.now()));
+  const isServed = !hasWork || (await tryFastPath(wakeUp, connections, events));
+  if (isServed && !isFullPassDue()) return;
+  await fullPass(wakeUp, connections, hasWork ? await inventory.pending(cluster.names) : events);
 }
 
 async function tryFastPath(
@@ -77,10 +83,16 @@ async function tryFastPath(
   events: PendingChange[],
 ): Promise<boolean> {
   const { invocation, cluster } = wakeUp;
-  if (!mayUseFastPath(cluster, events)) return false;
+  if (events.length > 0 && !mayUseFastPath(cluster, events.length)) return false;
   try {
     const { api } = await openCluster(wakeUp, connections, false);
-    return await syncKnownNodes(new Pass(invocation, cluster, api), events);
+    const left = await syncKnownNodes(new Pass(invocation, cluster, api), events);
+    const isServed =
+      left && ((left.length === 0 && events.length > 0) || (await serveJoins(wakeUp, api, left)));
+    // Any change may have given a stranded workload another node.
+    return (
+      isServed === true && !(events.length > 0 && holdsOf(cluster.status).some(({ strands }) => strands))
+    );
   } catch (thrown) {
     // The full pass reads the credentials afresh, which may be all that it takes.
     if (thrown instanceof ClusterError && !['timeout', 'throttled'].includes(thrown.fault)) return false;
@@ -88,9 +100,29 @@ async function tryFastPath(
   }
 }
 
+/** Catches up with the watch if a Node is awaited, then serves the changes that need matching. */
+async function serveJoins(wakeUp: WakeUp, api: KubeApi, left: PendingChange[]): Promise<boolean> {
+  const { invocation, cluster } = wakeUp;
+  const { inventory, clusters, clock } = invocation;
+  if (isDue(cluster, cluster.fleet, clock.now())) return false;
+  const watch = await clusters.watchState(cluster.name);
+  if (!watch || !isWatched(watch, clock.now())) return left.length === 0;
+
+  const catchesUp =
+    !cluster.rulebook.cluster.watch &&
+    (left.length === 0 || left.some(({ key }) => nodeOfKey(key) === undefined));
+  if (catchesUp && !(await catchUp(invocation, cluster, api, watch))) return false;
+  const events = catchesUp ? await inventory.pending(cluster.names) : left;
+  if (events.length === 0) return true;
+  return (
+    mayUseFastPath(cluster, events.length) &&
+    syncChangedNodes(wakeUp, new Pass(invocation, cluster, api), events, watch)
+  );
+}
+
 async function fullPass(wakeUp: WakeUp, connections: Connector, events: PendingChange[]): Promise<void> {
   const { invocation, cluster, chainDepth, startedAt } = wakeUp;
-  const { queues, clock } = invocation;
+  const { queues } = invocation;
   const { api, expiresAt, warning } = await openCluster(wakeUp, connections, true);
   const uid = await clusterUid(api);
   const version = await serverVersion(api);
@@ -99,13 +131,11 @@ async function fullPass(wakeUp: WakeUp, connections: Connector, events: PendingC
   const pass = new Pass(invocation, cluster, api);
   const result = await syncWholeCluster(pass, events);
   const { status, delays } = await saveResults(pass, result, startedAt);
-
-  const mayFollowUp = chainDepth < MAX_CHAIN_DEPTH;
-  if (mayFollowUp) await queues.wakeLater(cluster.name, delays, chainDepth + 1);
-  // A chain that is too deep sends no follow-ups. The cluster stays due, so the schedule wakes it and sends them.
-  const unsent = !mayFollowUp &&
-    delays.length > 0 && { followUpsUntil: cluster.status.followUpsUntil, dueAt: clock.now() };
-  await saveStatus(wakeUp, { ...status, ...unsent, uid, version, credentialsExpireAt: expiresAt }, warning);
+  await saveAndFollowUp(
+    wakeUp,
+    { status: { ...status, uid, version, credentialsExpireAt: expiresAt }, delays },
+    { warning },
+  );
   await clearWhatIsDone(pass, result);
   if (status.unfinished && chainDepth < 2 * MAX_CHAIN_DEPTH)
     await queues.wake([cluster.name], chainDepth + 1);

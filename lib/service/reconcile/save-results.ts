@@ -1,11 +1,13 @@
 // Stores what a full pass found, and does the chores that need the whole cluster in view.
 import { hintMessages } from '../../inventory/sources/ec2/hints.ts';
+import { nodeKey } from '../../model/stored/items.ts';
 import type { ClusterReport } from '../../model/stored/status.ts';
 import { machineKeyOf } from '../../plan/diff/node.ts';
 import { countLabels } from '../../plan/guard/label-holders.ts';
 import { isOpen } from '../../plan/guard/pod-scope.ts';
 import { heldNodes } from '../../plan/guard/state.ts';
 import { indexOf } from '../../plan/match/node-index.ts';
+import { directoryOf } from '../../plan/report/directory.ts';
 import { heldInFull, holdsToKeep } from '../../plan/report/holds.ts';
 import { buildClusterReport, buildStatus } from '../../plan/report/status.ts';
 import { latestNode, type NodeSummary, type Summary } from '../../plan/report/summary.ts';
@@ -26,13 +28,18 @@ export async function saveResults(
   const { invocation, cluster } = pass;
   const { clusters, guard, clock } = invocation;
   const { context } = summary.plan.snapshot;
+  const [earlier, directory, watch] = await Promise.all([
+    clusters.report(cluster.name),
+    clusters.directory(cluster.name),
+    clusters.watchState(cluster.name),
+  ]);
   const { status, delays } = buildStatus(summary, cluster, {
     startedAt,
     endedAt: clock.now(),
     eventAt: (key) => copies.get(key)?.at ?? 0,
     fleet: cluster.fleet,
+    watch,
   });
-  const earlier = await clusters.report(cluster.name);
   const report = { ...earlier, ...buildClusterReport(summary) };
   // An event for a node that is not in the index brings a full pass.
   const known = summary.nodes
@@ -43,6 +50,7 @@ export async function saveResults(
   const [isPublished] = await Promise.all([
     context.placement.size === 0 || publishPlacement(invocation, cluster.name),
     clusters.saveIndex(cluster.name, index, indexOf(known, context, heldNodes(summary.plan.guard))),
+    clusters.saveDirectory(cluster.name, directory, directoryOf(summary)),
     guard.saveLabelCounts(cluster.name, {
       all: countLabels(nodes),
       open: countLabels(nodes.filter((node) => isOpen(node))),
@@ -72,7 +80,7 @@ export async function clearWhatIsDone(
   const unwritten = summary.nodes.filter(
     ({ state, deferredFor }) => (state === 'outOfSync' || deferredFor) && !context.readOnly,
   );
-  const keys = new Set(unwritten.map(({ plan }) => machineKeyOf(plan)));
+  const keys = new Set(unwritten.flatMap(({ plan }) => [machineKeyOf(plan), nodeKey(plan.node.name)]));
   await invocation.inventory.clearPending(events.filter(({ key }) => !keys.has(key)));
   if (typeof guard.approval === 'object' && summary.finished && !context.readOnly && unwritten.length === 0)
     await invocation.guard.consumeApproval(cluster.name, guard.approval.seq);
@@ -86,10 +94,10 @@ function newlyTroubled({ nodes }: Summary, earlier: ClusterReport): NodeSummary[
 }
 
 /** A new AWS node without a record may mean that EC2's event got lost. */
-async function askAboutInstances({ invocation, cluster }: Pass, { plan }: Summary): Promise<void> {
+export async function askAboutInstances({ invocation, cluster }: Pass, { plan }: Summary): Promise<void> {
   if (!cluster.rulebook.config.sources.some(({ spec }) => spec.type === 'ec2')) return;
   const providerIds = plan.nodes
-    .filter(({ decision }) => decision.assignment.role === 'unmanaged')
+    .filter(({ decision }) => ['unmanaged', 'selected'].includes(decision.assignment.role))
     .filter(
       ({ node }) => cluster.status.sweptAt === undefined || invocation.clock.now() - node.createdAt < HOUR,
     )

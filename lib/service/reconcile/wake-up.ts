@@ -27,3 +27,21 @@ export function saveStatus(
   const conditions = conditionsOf(status, circumstances, invocation.clock.now());
   return invocation.clusters.saveStatus(cluster.name, { ...status, conditions });
 }
+
+/** Stores a pass's status, and sends its follow-up wake-ups. `credentials` is given when they were read afresh. */
+export async function saveAndFollowUp(
+  wakeUp: WakeUp,
+  { status, delays }: { status: ClusterStatus; delays: number[] },
+  credentials?: { warning?: string },
+): Promise<void> {
+  const { invocation, cluster, chainDepth } = wakeUp;
+  const mayFollowUp = chainDepth < MAX_CHAIN_DEPTH;
+  if (mayFollowUp) await invocation.queues.wakeLater(cluster.name, delays, chainDepth + 1);
+  // A chain that is too deep sends no follow-ups. The cluster stays due, so the schedule wakes it and sends them.
+  const unsent = !mayFollowUp &&
+    delays.length > 0 && { followUpsUntil: cluster.status.followUpsUntil, dueAt: invocation.clock.now() };
+  const next = { ...status, ...unsent };
+  await (credentials
+    ? saveStatus(wakeUp, next, credentials.warning)
+    : invocation.clusters.saveStatus(cluster.name, next));
+}

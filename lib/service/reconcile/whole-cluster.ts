@@ -49,7 +49,7 @@ export function syncWholeCluster(pass: Pass, events: PendingChange[]): Promise<W
       },
     };
     // Judging a standing hold again may take a listing of every pod, for which a repair must not wait.
-    if (cluster.status.hold && events.length > 0 && mayUseFastPath(cluster, events))
+    if (cluster.status.hold && events.length > 0 && mayUseFastPath(cluster, events.length))
       await serveEvents(pass, cache, shouldStop, events, {
         index: cache.index,
         heldKeys: heldKeysOf(cluster.status),

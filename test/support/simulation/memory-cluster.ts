@@ -1,3 +1,4 @@
+import { Readable } from 'node:stream';
 import { KubeApi } from '../../../lib/kubernetes/api.ts';
 import { RequestError } from '../../../lib/kubernetes/errors.ts';
 import { mergePatch, NOW, wireNode } from '../planning.ts';
@@ -17,6 +18,9 @@ export class MemoryCluster extends KubeApi {
   requests: string[] = [];
   /** Sees each request first. It may wait, or throw what the client would. `proceed` carries the request out. */
   intercept?: (request, proceed: () => unknown) => unknown;
+  /** What a watch would send. An event's version is its place here, from 1. */
+  #log = [];
+  #oldestVersion = 0;
   readonly #clock;
 
   constructor(name, clock) {
@@ -26,6 +30,35 @@ export class MemoryCluster extends KubeApi {
 
   addNode(name, { age = 86_400_000, ...fields } = {}) {
     this.nodes.set(name, wireNode(name, { age: NOW - this.#clock.now() + age, ...structuredClone(fields) }));
+    this.nodes.get(name).metadata.uid += this.#log.some(({ object }) => object.metadata.name === name)
+      ? `-${this.#log.length}`
+      : '';
+    this.#note('ADDED', this.nodes.get(name));
+  }
+
+  deleteNode(name) {
+    this.#note('DELETED', this.nodes.get(name));
+    this.nodes.delete(name);
+  }
+
+  #note(type, { metadata, ...rest }) {
+    const resourceVersion = String(this.#log.length + 1);
+    this.#log.push({
+      type,
+      object: JSON.parse(JSON.stringify({ ...rest, metadata: { ...metadata, resourceVersion } })),
+    });
+  }
+
+  /** As after a restart: a watch can start only from now on. */
+  forgetChanges = () => (this.#oldestVersion = this.#log.length);
+
+  override async stream({ path, query }) {
+    const from = Number(query.resourceVersion);
+    const expired = [{ type: 'ERROR', object: { code: 410, message: 'too old resource version' } }];
+    const events = await this.#serve({ method: 'WATCH', path }, () =>
+      from < this.#oldestVersion ? expired : this.#log.slice(from),
+    );
+    return Readable.from([events.map((event) => `${JSON.stringify(event)}\n`).join('')]);
   }
 
   /** One pod of the controller on each of these nodes. Undefined stands for a pending one. */
@@ -38,6 +71,7 @@ export class MemoryCluster extends KubeApi {
     const node = this.nodes.get(name);
     mergePatch(node, patch);
     node.metadata.resourceVersion = String(Number(node.metadata.resourceVersion) + 1);
+    this.#note('MODIFIED', node);
     return node;
   }
 
@@ -51,6 +85,7 @@ export class MemoryCluster extends KubeApi {
     this.where(({ metadata: { labels } }) => key in labels && (value ?? labels[key]) === labels[key]);
   cordoned = () => this.where(({ spec }) => spec.unschedulable);
   tainted = () => this.where(({ spec }) => spec.taints?.length > 0);
+  listings = () => this.requests.filter((request) => request === 'GET /api/v1/nodes').length;
   patches = () => this.requests.filter((request) => request.startsWith('PATCH'));
 
   override async request(request, schema) {
@@ -64,7 +99,8 @@ export class MemoryCluster extends KubeApi {
 
   async #serve({ method = 'GET', ...request }, answer) {
     const node = /spec.nodeName=[^,]*/.exec(request.query?.fieldSelector ?? '');
-    this.requests.push(`${method} ${request.path}${node ? `?${node}` : ''}`);
+    const limit = request.query?.limit === '1' ? '?limit=1' : '';
+    this.requests.push(`${method} ${request.path}${node ? `?${node}` : limit}`);
     const proceed = () => JSON.parse(JSON.stringify(answer()));
     return (await this.intercept?.({ method, ...request }, proceed)) ?? proceed();
   }
@@ -79,6 +115,7 @@ export class MemoryCluster extends KubeApi {
   #answer({ method = 'GET', path, query, body }) {
     const [last, parent] = path.split('/').reverse();
     if (parent === 'nodes') return this.#node(last, method, query, body);
+    if (last === 'nodes') return { metadata: { resourceVersion: String(this.#log.length) } };
     if (last === 'eviction') this.pods = this.pods.filter(({ metadata }) => metadata.name !== parent);
     if (
       last === 'configmaps' &&

@@ -11,6 +11,7 @@ import { eventsFor, liveIds, sendImport } from '../../../lib/operations/send.ts'
 import { ingest } from '../../../lib/service/ingest/ingest.ts';
 import { reconcile } from '../../../lib/service/reconcile/reconcile.ts';
 import { sweep } from '../../../lib/service/sweep/sweep.ts';
+import { watch } from '../../../lib/service/watch/watch.ts';
 import { file } from '../files.ts';
 import { configOf } from '../documents.ts';
 import { NOW } from '../planning.ts';
@@ -31,7 +32,14 @@ export class Simulation {
   workingTime = { ingest: 18 * SECOND, reconcile: 72 * SECOND };
   /** While false, wake-ups vanish, as they do when each invocation is killed. */
   reconciles = true;
+  /** While false, no watch function runs, as in a deployment of release 1. */
+  watches = false;
   deployment;
+  #connections = {
+    open: async ({ name, aliases }) => ({
+      api: [name, ...aliases].map((one) => this.clusters[one]).find(Boolean),
+    }),
+  };
   #kubeconfig = file('', 'kubeconfig');
   #nextTick = NOW + MINUTE;
   #sent = 0;
@@ -102,17 +110,12 @@ export class Simulation {
 
   /** Runs the passes that have been asked for. One that throws is logged, as the handler does. */
   async reconcile() {
-    const connections = {
-      open: async ({ name, aliases }) => ({
-        api: [name, ...aliases].map((one) => this.clusters[one]).find(Boolean),
-      }),
-    };
     for (let message; ([message] = this.#take('work', 1)).length > 0;) {
       if (!this.reconciles) continue;
       await reconcile(
         JSON.parse(message.body),
         this.#invocation(this.workingTime.reconcile),
-        connections,
+        this.#connections,
       ).catch((thrown) => this.logs.push({ level: 'ERROR', message: 'pass failed', cause: thrown.stack }));
     }
   }
@@ -128,7 +131,17 @@ export class Simulation {
 
   async tick() {
     await sweep(this.#invocation(HOUR), {});
+    if (this.watches) await this.watch();
     await this.settle();
+  }
+
+  /** One run of the watch function, and those that it hands clusters over to. It runs no pass. */
+  watch(names?) {
+    return watch(
+      this.#invocation(MINUTE),
+      { connections: this.#connections, handOver: (some) => this.watch(some) },
+      names,
+    );
   }
 
   /** Lets time pass, with the delayed messages and the one-minute schedule that fall into it. */

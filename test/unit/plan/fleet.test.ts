@@ -107,7 +107,13 @@ describe('links', () => {
 
 describe('the schedule', () => {
   const plan = pass([], [], configOf());
-  const after = (age, sentUntil = 0) => schedule(summarize(plan, NOT_EXECUTED), [NOW - age], sentUntil, NOW);
+  const after = (age, sentUntil = 0) =>
+    schedule(
+      summarize(plan, NOT_EXECUTED),
+      { nodes: [NOW - age], agents: [], isWatched: false },
+      sentUntil,
+      NOW,
+    );
 
   it('looks for an awaited node every 10 s for two minutes, with one series for a burst of events', () => {
     expect(after(0)).toMatchObject({

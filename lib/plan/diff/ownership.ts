@@ -1,0 +1,143 @@
+// What a Node's ownership record says after a write.
+import { CORDON, valuesHash, type Ownership, type SettingId } from '../../model/stored/ownership.ts';
+import type { Intent } from '../../rules/intent.ts';
+import { steadyMemory } from '../../rules/node-facts.ts';
+import { hashText } from '../../util/hash.ts';
+import type { PlanContext } from '../context.ts';
+import { isDraining } from '../rollout/progress.ts';
+import { isProvisional, owns } from './changes.ts';
+import { nextFlips } from './flips.ts';
+import { intentOf, recordOf, type NodePlan } from './node.ts';
+
+export const intentHash = (intent: Intent): string =>
+  hashText(
+    [...intent.settings]
+      .map(([id, { value }]) => `${id}=${value}`)
+      .sort()
+      .join('\n'),
+    8,
+  );
+
+/** Whether the record needs a write although no value changes. */
+export function isRecordOutdated(plan: NodePlan, context: PlanContext): boolean {
+  const { ownership } = plan.node;
+  if (!ownership) return false;
+  if (isFinishedWith(plan, ownership, context)) return true;
+  if (!intentOf(plan.decision.assignment)) return false;
+  const { owner, cluster, machine } = ownership;
+  if (isDrainCordon(plan) !== (ownership.drain ?? false)) return true;
+  return (
+    owner !== context.owner ||
+    cluster !== context.cluster.name ||
+    machine !== nextMachine(plan, ownership.owned)
+  );
+}
+
+/** Null drops the record, and undefined leaves it as it is. */
+export function nextOwnership(plan: NodePlan, context: PlanContext): Ownership | null | undefined {
+  const { assignment } = plan.decision;
+  if (!['matched', 'selected', 'orphaned', 'released'].includes(assignment.role)) return undefined;
+
+  const { node, changes } = plan;
+  const [intent, event] = [intentOf(assignment), recordOf(plan)?.event];
+  const keys = nextOwnedKeys(plan, context.now);
+  const machine = nextMachine(plan, keys.owned);
+  const written = new Map(changes.map(({ id, after }) => [id, after]));
+  const ownership: Ownership = {
+    ...node.ownership,
+    v: machine === '' ? 2 : 1,
+    owner: context.owner,
+    cluster: context.cluster.name,
+    machine,
+    ...keys,
+    provisional: nextProvisional(plan, context.now),
+    drain: isDrainCordon(plan) || undefined,
+    intent: intent && plan.withheld.length === 0 ? intentHash(intent) : undefined,
+    values: valuesHash(keys.owned, (id) => (written.has(id) ? written.get(id) : node.settings.get(id))),
+    flips: nextFlips({ node, event }, changes, context),
+    memory: intent?.readsMemory ? steadyMemory(node) : undefined,
+    revision: context.ruleRevision,
+    event,
+  };
+  return isFinishedWith(plan, ownership, context) ? null : ownership;
+}
+
+/** A node that has lost its machine keeps its name on record for as long as something of that machine's is left. */
+function nextMachine(
+  { node, decision: { assignment }, withheld }: NodePlan,
+  owned: Ownership['owned'],
+): string {
+  const recorded = node.ownership?.machine ?? '';
+  if (assignment.role === 'matched')
+    return assignment.isTentative && withheld.length > 0 ? recorded : assignment.record.key;
+  const intent = intentOf(assignment);
+  if (!intent?.isReached) return recorded;
+  const isLeftOver = (id: string): boolean => !intent.settings.has(id as SettingId);
+  return Object.keys(owned).some(isLeftOver) || (node.pointer && intent.kubelet === 'none') ? recorded : '';
+}
+
+/** Whether the cordon that we own after this write is there only for a drain. A rule that wants it takes it over. */
+function isDrainCordon({
+  node,
+  changes,
+  decision: { assignment, pointer = node.pointer },
+}: NodePlan): boolean {
+  const cordon = changes.find(({ id }) => id === CORDON);
+  if (cordon) return cordon.cause === 'drain';
+  const intent = intentOf(assignment);
+  if (!intent || intent.frozen.has(CORDON)) return node.ownership?.drain ?? false;
+  return owns(node, CORDON) && !intent.settings.has(CORDON) && isDraining(pointer, node);
+}
+
+function nextProvisional({ node, changes, decision }: NodePlan, now: number): string[] | undefined {
+  const isChanged = (id: string): boolean => changes.some((change) => change.id === id);
+  const kept = (node.ownership?.provisional ?? []).filter(
+    (id) => !isChanged(id) && isProvisional(node, id as SettingId, now),
+  );
+  const all = [...kept, ...(decision.provisional ?? []).filter(isChanged)];
+  return all.length > 0 ? all : undefined;
+}
+
+const unlessEmpty = (map: Map<string, string>): Record<string, string> | undefined =>
+  map.size > 0 ? Object.fromEntries(map) : undefined;
+
+function nextOwnedKeys(
+  { node, changes, decision }: NodePlan,
+  now: number,
+): Pick<Ownership, 'owned' | 'found' | 'once'> {
+  const isRelease = decision.assignment.role === 'released';
+  const owned = new Map(Object.entries(node.ownership?.owned ?? {}));
+  const found = new Map(Object.entries(node.ownership?.found ?? {}));
+  const once = new Map(Object.entries(node.ownership?.once ?? {}));
+  for (const { id, action, before, after, ...change } of changes) {
+    if (change.cause === 'startup') continue;
+    if (isRelease) found.delete(id);
+    else if (before !== undefined && !owned.has(id)) found.set(id, before);
+    // During a release, only a drain's cordon is still ours to undo.
+    const isOurs = after !== undefined && action !== 'forget' && (!isRelease || id === CORDON);
+    if (isOurs) owned.set(id, Math.floor(now / 1000));
+    else owned.delete(id);
+    if (change.once && after !== undefined) once.set(id, after);
+    else if (isOurs) once.delete(id);
+  }
+  return {
+    owned: Object.fromEntries(owned),
+    found: unlessEmpty(found),
+    once: unlessEmpty(once),
+  };
+}
+
+function isFinishedWith(
+  { node, decision }: NodePlan,
+  ownership: Ownership,
+  { cluster, rulebook }: PlanContext,
+): boolean {
+  const { role } = decision.assignment;
+  const pointer = decision.pointer === undefined ? node.pointer : decision.pointer;
+  if (pointer || Object.keys(ownership.owned).length > 0) return false;
+  if (role === 'selected') return !(ownership.found ?? ownership.once ?? ownership.flips);
+  if (role === 'released') return !ownership.found;
+  // What we found stays on record for `release`, unless the node is to be let go altogether.
+  const letsGo = cluster.onDelete === 'all' && !rulebook.selectsNodes;
+  return role === 'orphaned' && (letsGo || !(ownership.found ?? ownership.once));
+}
