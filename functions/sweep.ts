@@ -8,7 +8,10 @@ import { sweep } from '../lib/service/sweep/sweep.ts';
 const { telemetry, invocation } = setUpFunction(process.env);
 
 /** The schedule sets nothing; `nodesync sweep` asks for every source, and a webhook for its own alone. */
-const requestSchema = z.object({ readAllSources: z.boolean().optional(), pull: z.array(z.string()).optional() });
+const requestSchema = z.object({
+  readAllSources: z.boolean().optional(),
+  pull: z.array(z.string()).optional(),
+});
 
 function handle(event: unknown, context: Context): Promise<void> {
   const request = requestSchema.parse(event);

@@ -4,6 +4,7 @@ import { MAX_INVENTORY_BYTES, readFile } from '../inventory/files/read.ts';
 import { emptyListing, keyIn, type Listing } from '../inventory/listing.ts';
 import { aliasResolver, sourceSettings, type Config } from '../model/api/config.ts';
 import type { InventoryRecord } from '../model/api/machine.ts';
+import { rulesOf } from '../rules/intent.ts';
 import { groupBy } from '../util/lists.ts';
 import { InputError, messageOf } from '../util/problem.ts';
 import { plural, quote, someOf } from '../util/text.ts';
@@ -19,7 +20,7 @@ export async function readConfig(path: string | undefined): Promise<Config> {
 /** Names the format that it chose. Bad records are reported here, and the rest go on. */
 export async function readListing(options: Options, config: Config): Promise<Listing> {
   const { inventory, source } = options;
-  if (inventory === undefined) return emptyListing();
+  if (inventory === undefined || inventory === false) return emptyListing();
   const spec = sourceSettings(config, source);
   const { cluster = spec.cluster, format = spec.format, sheet = spec.sheet } = options;
   const name = inventory === '-' ? 'standard input' : inventory;
@@ -32,19 +33,41 @@ export async function readListing(options: Options, config: Config): Promise<Lis
     noteUnusedSources(source, config);
     throw thrown;
   });
-  note(`Read ${name} as ${listing.title} (--format ${listing.format}): ${plural(listing.machines.length, 'machine')}.`);
+  note(
+    `Read ${name} as ${listing.title} (--format ${listing.format}): ${plural(listing.machines.length, 'machine')}.`,
+  );
   for (const warning of listing.warnings ?? []) note(`warning: ${warning}`);
+  noteUncopied(listing, config);
   if (listing.machines.length === 0) noteUnusedSources(source, config);
   for (const { message } of listing.rejected.slice(0, 100)) note(`error: ${message}`);
   if (listing.rejected.length > 100) note(`error: and ${listing.rejected.length - 100} more bad records`);
   return listing;
 }
 
+/** A machine's own labels and taints reach its node only through a rule. */
+function noteUncopied({ machines }: Listing, config: Config): void {
+  const rules = rulesOf(config);
+  const isRead = (field: string): boolean =>
+    rules.some(({ facts }) => facts.some((fact) => fact.startsWith(field)));
+  const warn = (field: 'labels' | 'taints', setting: string): void => {
+    const count = machines.filter((machine) => Object.keys(machine[field] ?? {}).length > 0).length;
+    if (count > 0 && !isRead(field))
+      note(
+        `warning: the ${field} of ${plural(count, 'machine')} reach no node, since no rule has ${setting}`,
+      );
+  };
+  if (!rules.some(({ copiesLabel }) => copiesLabel) && config.kubeletFiles.length === 0)
+    warn('labels', 'copyLabels');
+  if (!rules.some(({ copiesTaint }) => copiesTaint)) warn('taints', 'copyTaints');
+}
+
 /** A Source reads a file only under its own name, which is easy to forget. */
 function noteUnusedSources(source: string, { sources }: Config): void {
   const names = sources.map(({ name }) => name);
   if (names.length > 0 && !names.includes(source))
-    note(`warning: no Source is named ${quote(source)}; to read the file with ${someOf(names)}, pass --source NAME`);
+    note(
+      `warning: no Source is named ${quote(source)}; to read the file with ${someOf(names)}, pass --source NAME`,
+    );
 }
 
 async function readBytes(path: string): Promise<Buffer> {

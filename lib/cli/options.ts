@@ -6,7 +6,8 @@ import { durationSchema, milliseconds } from '../util/duration.ts';
 
 export interface Options {
   config?: string;
-  inventory?: string;
+  /** False after `--no-inventory`. */
+  inventory?: string | false;
   format?: Format;
   sheet?: string;
   source: string;
@@ -22,6 +23,8 @@ export interface Options {
 export const config = (): Option => new Option('-c, --config <dir>', 'the configuration folder');
 export const inventory = (): Option =>
   new Option('-i, --inventory <file>', 'an inventory file, or - for standard input');
+export const noInventory = (): Option =>
+  new Option('--no-inventory', 'no machines: only rules with a nodeSelector apply').conflicts('prune');
 export const format = (): Option =>
   new Option('--format <format>', "the inventory's format (default: told from its content)").choices(FORMATS);
 export const sheet = (): Option => new Option('--sheet <name>', 'the sheet of a workbook, by name or number');

@@ -1,11 +1,12 @@
 import type * as z from 'zod';
+import { lintFields } from '../inventory/mapping/fields.ts';
 import { DOCUMENT_SCHEMAS, emptyConfig, type Config, type Named } from '../model/api/config.ts';
 import { lintRule } from '../rules/lint.ts';
 import { isRecord } from '../util/hash.ts';
 import { largerThan } from '../util/limits.ts';
 import { InputError, withoutStackTraces } from '../util/problem.ts';
 import { plural } from '../util/text.ts';
-import { expectedOneOf, validate } from '../util/validation.ts';
+import { expectedOneOf, validate, type FieldIssue } from '../util/validation.ts';
 import { crossCheck } from './cross-check.ts';
 import { Findings } from './findings.ts';
 import { MAX_CONFIG_BYTES, Totals } from './limits.ts';
@@ -62,6 +63,31 @@ function unpackList(document: YamlDocument): YamlDocument[] {
   }));
 }
 
+/** In a patch, null removes a key. Here it would add it with an empty value. */
+function writtenNulls({ value }: YamlDocument): FieldIssue[] {
+  const advice: [string[], string][] = [
+    [['labels'], 'to remove a label, list it under removeLabels'],
+    [['annotations'], 'an annotation of ours goes when no rule sets it'],
+    [['match', 'nodeSelector'], 'to select nodes without a label, use the operator DoesNotExist'],
+    [
+      ['match', 'nodeSelector', 'matchLabels'],
+      'to select nodes without a label, use the operator DoesNotExist',
+    ],
+  ];
+  return advice.flatMap(([path, remedy]) => {
+    const map = ['spec', ...path].reduce(
+      (parent, key) => (isRecord(parent) ? parent[key] : undefined),
+      value,
+    );
+    return Object.entries(isRecord(map) ? map : {})
+      .filter(([, text]) => text === null)
+      .map(([key]) => ({
+        path: [...path, key],
+        message: `null is no value: ${remedy}; for an empty value, write ""`,
+      }));
+  });
+}
+
 class ConfigReader {
   readonly config = emptyConfig();
   readonly findings = new Findings();
@@ -77,7 +103,7 @@ class ConfigReader {
     if (kind === 'Fleet') this.#addFleet(document);
     else if (kind === 'NodeRule') this.#addRule(document);
     else if (kind === 'Cluster') config.clusters.push(...this.#read(document, DOCUMENT_SCHEMAS.Cluster));
-    else if (kind === 'Source') config.sources.push(...this.#read(document, DOCUMENT_SCHEMAS.Source));
+    else if (kind === 'Source') this.#addSource(document);
     else if (kind === 'Pool') config.pools.push(...this.#read(document, DOCUMENT_SCHEMAS.Pool));
     else if (kind === 'ConfigMap')
       config.kubeletFiles.push(...[readKubeletFile(document, findings, this.totals) ?? []].flat());
@@ -99,10 +125,18 @@ class ConfigReader {
     this.#documents.set(this.config.fleet, document);
   }
 
+  #addSource(document: YamlDocument): void {
+    for (const source of this.#read(document, DOCUMENT_SCHEMAS.Source)) {
+      this.findings.add(document, ['spec'], { errors: lintFields(source.spec) });
+      this.config.sources.push(source);
+    }
+  }
+
   #addRule(document: YamlDocument): void {
     for (const rule of this.#read(document, DOCUMENT_SCHEMAS.NodeRule)) {
       const check = lintRule(rule.spec);
       this.findings.add(document, ['spec'], check);
+      this.findings.add(document, ['spec'], { errors: writtenNulls(document) });
       rule.spec.kubelet = check.fields;
       this.config.rules.push(rule);
     }

@@ -57,7 +57,9 @@ export function absenceFrom(
 export function coverageOf(listing: Listing, source: string, prune: boolean): (key: string) => boolean {
   // A machine whose cluster the file cannot tell has not left the one that it is in.
   const placed = listing.machines.filter((machine) => !listing.isUntold?.(machine, 'cluster'));
-  const named = new Set([...placed.map(({ id }) => id), ...listing.deleted].map((id) => keyIn(listing, source, id)));
+  const named = new Set(
+    [...placed.map(({ id }) => id), ...listing.deleted].map((id) => keyIn(listing, source, id)),
+  );
   const isAbsent = absenceFrom(listing);
   return (key) =>
     named.has(key) || (prune && sourceOf(key) === source && isAbsent(key.slice(source.length + 1)));

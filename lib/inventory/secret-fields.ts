@@ -8,7 +8,8 @@ const SECRET =
 const ANYWHERE = new RegExp(`(${SECRET})(?![a-z])`);
 const AT_THE_END = new RegExp(`(${SECRET})$`);
 
-export const SECRETS_LEFT_OUT = 'left out, as they look like secrets and the Source does not map them by name';
+export const SECRETS_LEFT_OUT =
+  'left out, as they look like secrets and the Source does not map them by name';
 
 /** `rootPw`, `BMC Password` and `api-key` become words between underscores. */
 const wordsOf = (name: string): string => name.replace(/(?<=[a-z])(?=[A-Z])|[\s./:-]/g, '_').toLowerCase();
@@ -41,7 +42,10 @@ export function secretRemover({ fields }: SourceSpec): RemoveSecrets {
       const secrets = new Set(Object.keys(map).filter((key) => isSecret(key) && couldBeSecret(map[key])));
       if (secrets.size === 0) continue;
       for (const key of secrets) onRemoved?.([SECRETS_LEFT_OUT, key]);
-      result = { ...result, [field]: Object.fromEntries(Object.entries(map).filter(([key]) => !secrets.has(key))) };
+      result = {
+        ...result,
+        [field]: Object.fromEntries(Object.entries(map).filter(([key]) => !secrets.has(key))),
+      };
     }
     return result;
   };

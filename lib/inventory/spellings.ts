@@ -12,7 +12,8 @@ const JSON_ESCAPES: Record<string, string | undefined> = { "\\'": "'", '"': '\\"
 export function parseLiteral(text: string): unknown {
   const json = text.replace(
     PYTHON_TOKEN,
-    (token) => JSON_WORDS[token] ?? `"${token.slice(1, -1).replace(/\\.|"/g, (part) => JSON_ESCAPES[part] ?? part)}"`,
+    (token) =>
+      JSON_WORDS[token] ?? `"${token.slice(1, -1).replace(/\\.|"/g, (part) => JSON_ESCAPES[part] ?? part)}"`,
   );
   return orUndefined((): unknown => JSON.parse(json));
 }
@@ -20,13 +21,20 @@ export function parseLiteral(text: string): unknown {
 /** The maps and words in a map, a list, or text with separators. Undefined if it holds anything else. */
 function partsOf(value: unknown): unknown[] | undefined {
   if (value === undefined || value === null) return [];
-  if (typeof value !== 'string') return Array.isArray(value) ? allOrNone(value.map(partsOf))?.flat() : [value];
-  if (!/^\s*[[{]/.test(value)) return value.replace(/\s+/g, ' ').replace(/ ?= ?(?![^\s,;|]*=)/g, '=').split(/[\s,;|]+/).filter(Boolean);
+  if (typeof value !== 'string')
+    return Array.isArray(value) ? allOrNone(value.map(partsOf))?.flat() : [value];
+  if (!/^\s*[[{]/.test(value))
+    return value
+      .replace(/\s+/g, ' ')
+      .replace(/ ?= ?(?![^\s,;|]*=)/g, '=')
+      .split(/[\s,;|]+/)
+      .filter(Boolean);
   const literal = parseLiteral(value);
   return literal === undefined ? undefined : partsOf(literal);
 }
 
-const allOrNone = <T>(items: (T | undefined)[]): T[] | undefined => (items.every(isPresent) ? items : undefined);
+const allOrNone = <T>(items: (T | undefined)[]): T[] | undefined =>
+  items.every(isPresent) ? items : undefined;
 
 type Pair = [string, unknown];
 

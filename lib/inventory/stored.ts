@@ -12,7 +12,9 @@ import { isSecretName } from './secret-fields.ts';
 
 type Records = ReadonlyMap<string, MachineRecord>;
 
-const FIELDS = Object.keys(machineFields.omit({ id: true, name: true, attributes: true, labels: true }).shape);
+const FIELDS = Object.keys(
+  machineFields.omit({ id: true, name: true, attributes: true, labels: true }).shape,
+);
 
 const machinesIn = (records: Records): Map<string, Machine> =>
   new Map([...records].flatMap(([id, { machine }]) => (machine ? [[id, machine] as const] : [])));
@@ -33,7 +35,12 @@ function joined(fact: string, stored: unknown, told: unknown): unknown {
 }
 
 function withStoredFacts(machine: Machine, stored: Machine, facts: string[]): Machine {
-  const result: Draft & Machine = { ...machine, id: stored.id, attributes: { ...machine.attributes }, labels: { ...machine.labels } };
+  const result: Draft & Machine = {
+    ...machine,
+    id: stored.id,
+    attributes: { ...machine.attributes },
+    labels: { ...machine.labels },
+  };
   for (const fact of facts) {
     const [, map, key = ''] = /^(attributes|labels)\.(.*)/s.exec(fact) ?? [];
     if (map === 'attributes' || map === 'labels') result[map][key] = stored[map][key] ?? '';
@@ -64,7 +71,10 @@ export function keepUntold(
   if (!isUntold) return { listing };
   const stored = machinesIn(records);
   const listed = new Set(listing.machines.map(({ id }) => id));
-  const unlisted = groupBy([...stored.values()].filter(({ id }) => !listed.has(id)), ({ name }) => name);
+  const unlisted = groupBy(
+    [...stored.values()].filter(({ id }) => !listed.has(id)),
+    ({ name }) => name,
+  );
   const namesake = (machine: Machine): Machine | undefined => {
     const same = unlisted.get(machine.name)?.filter((one) => listing.scope?.includes(one.id, one) ?? true);
     return same?.length === 1 && isUntold(machine, 'id') ? same[0] : undefined;
@@ -76,7 +86,9 @@ export function keepUntold(
     if (!before) return machine;
     const differs = (fact: string): boolean =>
       canonicalJson(factAt(before, fact)) !== canonicalJson(factAt(machine, fact));
-    const facts = factsOf(before).filter((fact) => !given.includes(fact) && isUntold(machine, fact) && differs(fact));
+    const facts = factsOf(before).filter(
+      (fact) => !given.includes(fact) && isUntold(machine, fact) && differs(fact),
+    );
     if (facts.length > 0) kept.push(facts);
     return withStoredFacts(machine, before, facts);
   });

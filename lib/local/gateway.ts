@@ -8,7 +8,7 @@ import { LOOPBACK, listenOnLoopback } from './daemon.ts';
 export const WEBHOOK_PATH = '/webhook';
 
 export interface GatewayOptions {
-  invoke: (name: 'sweep' | 'webhook', event: unknown) => Promise<unknown>;
+  invoke: (name: 'sweep' | 'watch' | 'webhook', event: unknown) => Promise<unknown>;
   secrets: ReadonlyMap<string, string>;
   onPublished: (event: unknown) => void;
 }
@@ -53,12 +53,13 @@ async function route(
       isBase64Encoded: true,
     })) as Answer;
   }
-  if (path.endsWith('/functions/sweep/invocations')) {
-    const result = invoke('sweep', input());
+  const name = (['sweep', 'watch'] as const).find((one) => path.endsWith(`/functions/${one}/invocations`));
+  if (name) {
+    const result = invoke(name, input());
     if (headers['x-amz-invocation-type'] !== 'Event') return json(200, await result);
-    // As on Lambda, a failure shows only in the function's own log.
+    // Nobody waits for an asynchronous invocation, and the function logs its own failures.
     result.catch(() => undefined);
-    return { statusCode: 202, body: '' };
+    return json(202, undefined);
   }
   if (headers['x-amz-target'] === 'secretsmanager.GetSecretValue') {
     const { SecretId } = z.object({ SecretId: z.string() }).parse(input());

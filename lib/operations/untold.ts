@@ -20,11 +20,14 @@ function factsBehind(id: SettingId, rules: Rule[]): string[] {
     return kind === 'taint' && rule.copiesTaint?.(key.replace(/:\w+$/, '')) ? ['taints'] : [];
   };
   const couldSet = (rule: Rule): boolean =>
-    rule.settings.some((setting) => setting.id === id) || rule.computedLabels.some(({ couldBe }) => couldBe(id));
+    rule.settings.some((setting) => setting.id === id) ||
+    rule.computedLabels.some(({ couldBe }) => couldBe(id));
   return [
     ...(id.startsWith(`label:${ROLE_PREFIX}`) ? ['roles'] : []),
     ...([POOL_LABEL, FAILURE_DOMAIN_LABEL].includes(key) ? ['pool', 'zone'] : []),
-    ...rules.flatMap((rule) => (couldSet(rule) || copied(rule).length > 0 ? [...copied(rule), ...rule.facts] : [])),
+    ...rules.flatMap((rule) =>
+      couldSet(rule) || copied(rule).length > 0 ? [...copied(rule), ...rule.facts] : [],
+    ),
   ];
 }
 
@@ -38,13 +41,18 @@ function lossOn(
   const rules = rulesOf(rulebook.config);
   const intent = rulebook.intentFor(record, placeOf(record.machine, placement), { node, now });
   const isLost = (id: SettingId): boolean =>
-    node.settings.has(id) && !intent.frozen.has(id) && intent.settings.get(id)?.value !== node.settings.get(id);
+    node.settings.has(id) &&
+    !intent.frozen.has(id) &&
+    intent.settings.get(id)?.value !== node.settings.get(id);
   const behind = ownedIds(node)
     .filter(isLost)
     .map((id): [string, string[]] => [`${kindOf(id)} ${keyOf(id)}`.trim(), factsBehind(id, rules)]);
   const revision = typeof intent.kubelet === 'object' ? intent.kubelet.revision : undefined;
   if (node.pointer?.revision && node.pointer.revision !== revision && intent.kubelet !== 'withheld')
-    behind.push(['kubelet configuration', rules.flatMap((rule) => (rule.kubelet.length > 0 ? rule.facts : []))]);
+    behind.push([
+      'kubelet configuration',
+      rules.flatMap((rule) => (rule.kubelet.length > 0 ? rule.facts : [])),
+    ]);
 
   for (const [what, facts] of behind) {
     const fact = facts.find(isUntold);
@@ -56,7 +64,11 @@ function lossOn(
 const shortName = (name: string): string => name.toLowerCase().replace(/\..*/, '');
 
 /** Leaves out each machine whose node would lose a value only because the file lacks a column or a field. */
-export function spareUntold(snapshot: Snapshot, { isUntold }: Listing, onSpared: (spared: Rejection) => void): Snapshot {
+export function spareUntold(
+  snapshot: Snapshot,
+  { isUntold }: Listing,
+  onSpared: (spared: Rejection) => void,
+): Snapshot {
   if (!isUntold) return snapshot;
   const { context } = snapshot;
   const managed = snapshot.nodes.filter(({ ownership }) => ownership);

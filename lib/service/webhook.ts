@@ -47,7 +47,9 @@ export class WebhookReceiver {
       return { status: 202, message: 'queued' };
     }
     if (result.kind === 'pull') {
-      await queues.sendEvents([{ body: JSON.stringify({ type: 'nodesync.pull', v: 1, source } satisfies PullRequest) }]);
+      await queues.sendEvents([
+        { body: JSON.stringify({ type: 'nodesync.pull', v: 1, source } satisfies PullRequest) },
+      ]);
       return { status: 202, message: 'the source will be read again' };
     }
     await queues.setAside([

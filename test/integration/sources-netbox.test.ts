@@ -87,11 +87,19 @@ it('proves no machine gone once the custom field that the filter tests has been 
 it('lists Nautobot, and confirms deletions by UUID', async () => {
   const uuid = (n) => `0000000${n}-aaaa-4bbb-8ccc-dddddddddddd`;
   const netbox = await netboxWith(0, { isNautobot: true });
-  netbox.devices = [1, 2, 3, 4].map((n) => device(uuid(n), `w-${n}`, { role: 'GPU Worker', config_context: { pods: n } }));
+  netbox.devices = [1, 2, 3, 4].map((n) =>
+    device(uuid(n), `w-${n}`, { role: 'GPU Worker', config_context: { pods: n } }),
+  );
   const fields = { attributes: { pods: 'record.config_context.pods' } };
   const { listing, confirmGone } = await list(netbox, { type: 'nautobot', fields });
   expect(listing).toMatchObject({ machines: { length: 4 }, rejected: [] });
-  expect(listing.machines[0]).toMatchObject({ id: `device-${uuid(1)}`, roles: ['gpu-worker'], state: 'active', zone: 'fra', attributes: { pods: '1' } });
+  expect(listing.machines[0]).toMatchObject({
+    id: `device-${uuid(1)}`,
+    roles: ['gpu-worker'],
+    state: 'active',
+    zone: 'fra',
+    attributes: { pods: '1' },
+  });
   expect(await confirmGone([`device-${uuid(1)}`, `device-${uuid(9)}`])).toEqual([`device-${uuid(9)}`]);
 });
 

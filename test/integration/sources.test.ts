@@ -158,16 +158,28 @@ it('sends an export that lacks columns and virtual machines without losing eithe
   const d = await deploy();
   const devices = [inFra(1, { rack: rack('R1') }), inFra(2)];
   await d.cli('send', '-i', file([pageOf(devices), pageOf([virtualMachine(1, 'v1', { cluster: 'fra' })])]));
-  const stored = async () => Object.fromEntries([...(await d.deployment.inventory.records('default'))].map(([id, { machine }]) => [id, machine]));
+  const stored = async () =>
+    Object.fromEntries(
+      [...(await d.deployment.inventory.records('default'))].map(([id, { machine }]) => [id, machine]),
+    );
   await eventually(async () => expect(Object.keys(await stored())).toHaveLength(3));
   const before = await stored();
 
-  const view = exportOf([{ ...devices[0], status: { value: 'staged', label: 'Staged' } }], (title) => !['ID', 'Rack', 'Cluster'].includes(title));
+  const view = exportOf(
+    [{ ...devices[0], status: { value: 'staged', label: 'Staged' } }],
+    (title) => !['ID', 'Rack', 'Cluster'].includes(title),
+  );
   const { status, stderr } = await d.cli('send', '-i', file(view), '--prune');
   expect(status).toBe(0);
-  expect(stderr).toMatch(/as a NetBox export of devices \(--format netbox\).*cannot tell cluster, rack.*lists no virtual machines/s);
+  expect(stderr).toMatch(
+    /as a NetBox export of devices \(--format netbox\).*cannot tell cluster, rack.*lists no virtual machines/s,
+  );
   await eventually(async () =>
-    expect(await stored()).toEqual({ ...before, 'device-1': { ...before['device-1'], state: 'staged' }, 'device-2': null }),
+    expect(await stored()).toEqual({
+      ...before,
+      'device-1': { ...before['device-1'], state: 'staged' },
+      'device-2': null,
+    }),
   );
 });
 

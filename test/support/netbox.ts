@@ -5,12 +5,19 @@ import http from 'node:http';
 import https from 'node:https';
 import { listenOnLoopback, LOOPBACK } from '../../lib/local/daemon.ts';
 
-const nested = (path, name, display = name) => ({ id: 1, url: `/api/${path}/1/`, display, name, description: '' });
+const nested = (path, name, display = name) => ({
+  id: 1,
+  url: `/api/${path}/1/`,
+  display,
+  name,
+  description: '',
+});
 
 export const related = (slug, name = slug) => ({ ...nested('dcim/sites', name), slug });
 
 /** A rack shows its facility id, and a device its asset tag. Neither has a slug. */
-export const rack = (name, facilityId?) => nested('dcim/racks', name, facilityId && `${name} (${facilityId})`);
+export const rack = (name, facilityId?) =>
+  nested('dcim/racks', name, facilityId && `${name} (${facilityId})`);
 export const host = (name, assetTag?) => nested('dcim/devices', name, assetTag && `${name} (${assetTag})`);
 
 function machineObject(path, id, name, { role = 'worker', status = 'active', cluster = undefined, ...rest }) {
@@ -62,9 +69,19 @@ const PARAMETERS = [...Object.keys(FILTERS), 'limit', 'offset', 'sort', 'depth',
 
 /** Nautobot has no slugs and no sites, and without `depth` no names of related objects either. */
 function asNautobot({ site, config_context, role, status, ...object }, query) {
-  const shown = (name) => ({ id: 'c0ffee', url: '/api/extras/x/c0ffee/', ...(query.has('depth') && { name }) });
+  const shown = (name) => ({
+    id: 'c0ffee',
+    url: '/api/extras/x/c0ffee/',
+    ...(query.has('depth') && { name }),
+  });
   const context = query.get('include') === 'config_context' && { config_context };
-  return { ...object, ...context, role: shown(role.name), status: shown(status.label), location: shown(site.name) };
+  return {
+    ...object,
+    ...context,
+    role: shown(role.name),
+    status: shown(status.label),
+    location: shown(site.name),
+  };
 }
 
 const asNetbox = ({ config_context, ...object }, query) =>
@@ -91,7 +108,9 @@ function pageOf(objects, url, maxPageSize, isNautobot) {
     count: matching.length,
     next: offset + limit < matching.length ? link(offset + limit) : null,
     previous: offset > 0 ? link(Math.max(0, offset - limit)) : null,
-    results: matching.slice(offset, offset + limit).map((one) => (isNautobot ? asNautobot : asNetbox)(one, query)),
+    results: matching
+      .slice(offset, offset + limit)
+      .map((one) => (isNautobot ? asNautobot : asNetbox)(one, query)),
   };
 }
 
@@ -99,7 +118,12 @@ function pageOf(objects, url, maxPageSize, isNautobot) {
  * Change `devices` and `virtualMachines` at will. `intercept(url, page)` sees each page before it is sent,
  * and may answer in its place with `{ status, headers, body }`.
  */
-export async function startNetbox({ token = 'f00d'.repeat(10), maxPageSize = 1000, tls = undefined, isNautobot = false } = {}) {
+export async function startNetbox({
+  token = 'f00d'.repeat(10),
+  maxPageSize = 1000,
+  tls = undefined,
+  isNautobot = false,
+} = {}) {
   const answer = async (request) => {
     const url = new URL(request.url, netbox.url);
     netbox.requests.push(url);

@@ -67,7 +67,9 @@ async function send(options: option.Options & { force?: boolean }): Promise<void
     await (options.config ? readConfig(options.config) : deployment.rules.current()),
   );
   const records = await deployment.inventory.records(source);
-  const { listing, warning } = force ? { listing: read } : keepUntold(read, records, options.cluster ? ['cluster'] : []);
+  const { listing, warning } = force
+    ? { listing: read }
+    : keepUntold(read, records, options.cluster ? ['cluster'] : []);
   if (warning) note(`warning: ${warning}; --force sends the records as they are`);
 
   const limit = prune && pruningLimit(listing);

@@ -7,7 +7,9 @@ import { readTaints } from '../spellings.ts';
 
 const bare = (title: string): string => title.toLowerCase().replace(/[\s_-]/g, '');
 
-const FIELDS = new Map(Object.keys(machineFields.omit({ taints: true }).shape).map((field) => [bare(field), field]));
+const FIELDS = new Map(
+  Object.keys(machineFields.omit({ taints: true }).shape).map((field) => [bare(field), field]),
+);
 
 /** These stand in for a field that has no column of its own, and remain attributes too. */
 const STAND_INS = new Map([
@@ -87,8 +89,12 @@ export function columnReader(titles: string[]): (cells: string[]) => Draft {
     if (index >= 0 && !columns.some((column) => column.path === path)) columns.push({ index, path });
   }
   const fillers = columns.map(({ index, path }) => ({ index, fill: fillerOf(path) }));
-  const facts = new Set([...columns.map(({ path }) => path), ...titles.map((title) => `record.${columnKey(title)}`)]);
-  const tells = (fact: string): true | undefined => facts.has(fact) || facts.has(columnKey(fact)) || undefined;
+  const facts = new Set([
+    ...columns.map(({ path }) => path),
+    ...titles.map((title) => `record.${columnKey(title)}`),
+  ]);
+  const tells = (fact: string): true | undefined =>
+    facts.has(fact) || facts.has(columnKey(fact)) || undefined;
   return (cells) => {
     const origin: Origin = { tells, record: () => recordOfRow(titles, cells) };
     const draft: Draft = { [ORIGIN]: origin };
@@ -103,5 +109,7 @@ export function columnReader(titles: string[]): (cells: string[]) => Draft {
 /** A row as a Source's `record`: each cell under its title, as typed and as an attribute would spell it. */
 export const recordOfRow = (titles: string[], cells: string[]): Record<string, string | null> =>
   Object.fromEntries(
-    titles.flatMap((title, index) => [title, columnKey(title)].map((key) => [key, cells[index] || null] as const)),
+    titles.flatMap((title, index) =>
+      [title, columnKey(title)].map((key) => [key, cells[index] || null] as const),
+    ),
   );

@@ -17,7 +17,15 @@ import type { SourceKind } from '../sources/types.ts';
 import { foreignDraft } from './foreign.ts';
 import { MAX_RECORDS } from './limits.ts';
 import { shortfalls, type Page } from './pages.ts';
-import { LineError, type Contents, type Entry, type FileResult, type Identity, type Parsed, type Reading } from './parsed.ts';
+import {
+  LineError,
+  type Contents,
+  type Entry,
+  type FileResult,
+  type Identity,
+  type Parsed,
+  type Reading,
+} from './parsed.ts';
 import { admitEvent, isEvent } from './saved-events.ts';
 import { suggestForDocuments } from './suggest.ts';
 
@@ -30,7 +38,8 @@ const fault = (line: number, reason: string): Entry => ({ line, judge: () => rej
 
 export function documentContents(parsed: Parsed, syntax: Syntax, reading: Reading): Contents {
   // An export that failed often leaves an empty file, which must not read as an empty fleet.
-  if (parsed.documents.length + parsed.broken.length === 0) throw new InputError('is empty; write [] for no machines');
+  if (parsed.documents.length + parsed.broken.length === 0)
+    throw new InputError('is empty; write [] for no machines');
   return new DocumentReader(parsed, syntax, reading).read();
 }
 
@@ -69,7 +78,8 @@ class DocumentReader {
     const title = `${this.#syntax.toUpperCase()} with records at ${quote(path ?? '')}`;
     return {
       entries: this.#entries,
-      identify: (verdicts) => (path === undefined ? this.#identify(verdicts) : { format: this.#syntax, title }),
+      identify: (verdicts) =>
+        path === undefined ? this.#identify(verdicts) : { format: this.#syntax, title },
     };
   }
 
@@ -83,8 +93,13 @@ class DocumentReader {
     const { documents } = this.#parsed;
     const found = documents.map(({ value }) => valueAt(value, stepsOf(path) ?? []) ?? undefined);
     if (found.every((records) => records === undefined)) {
-      const suggestion = suggestForDocuments(documents.map(({ value }) => value), sourceName);
-      throw new InputError(`has nothing at ${quote(path)}, where the Source's records should be${suggestion ? `. ${suggestion}` : ''}`);
+      const suggestion = suggestForDocuments(
+        documents.map(({ value }) => value),
+        sourceName,
+      );
+      throw new InputError(
+        `has nothing at ${quote(path)}, where the Source's records should be${suggestion ? `. ${suggestion}` : ''}`,
+      );
     }
     documents.forEach(({ value: document, line }, index) => {
       if (found[index] === undefined)
@@ -123,8 +138,11 @@ class DocumentReader {
     const list = Array.isArray(value.results) ? value.results : 'name' in value ? undefined : value.machines;
     if (!Array.isArray(list)) return undefined;
     this.#pages.push({ document: value, records: list, line });
-    const unread = Object.keys(value).filter((key) => value[key] !== list && typeof value[key] === 'object' && value[key]);
-    if (unread.length > 0) this.#reading.warn(`only the list of records is read, and not ${someOf(unread.map(quote))}`);
+    const unread = Object.keys(value).filter(
+      (key) => value[key] !== list && typeof value[key] === 'object' && value[key],
+    );
+    if (unread.length > 0)
+      this.#reading.warn(`only the list of records is read, and not ${someOf(unread.map(quote))}`);
     return list;
   }
 
@@ -137,7 +155,8 @@ class DocumentReader {
     const records = this.#offer(value, (kind) => kind.fromFileDocument?.(value, source));
     const place = this.#entries.length;
     if (records) {
-      if (isRecord(value)) this.#pages.push({ document: value, records: records.map(({ origin }) => origin), line });
+      if (isRecord(value))
+        this.#pages.push({ document: value, records: records.map(({ origin }) => origin), line });
       for (const { origin, draft, gone = false } of records)
         this.#entries.push({ line: this.#lineOf(origin, line), judge: () => admit(draft(), { gone }) });
     } else if (isEnvelope(value)) this.#visitEnvelope(value, line);
@@ -168,7 +187,8 @@ class DocumentReader {
     const { source, admit } = this.#reading;
     if (!isRecord(value)) return rejected(`record ${place + 1} is not a map with a machine's fields`);
     const verdict =
-      this.#admitSavedEvent(value, place) ?? this.#offer(value, (kind) => kind.fromFileRecord?.(value, source, admit));
+      this.#admitSavedEvent(value, place) ??
+      this.#offer(value, (kind) => kind.fromFileRecord?.(value, source, admit));
     if (verdict) return verdict;
     if (this.#forced) return rejected(`is not in the format ${source.format ?? ''}`);
     return admit(this.#isMapped ? foreignDraft(value) : value);
@@ -177,30 +197,40 @@ class DocumentReader {
   #identify(verdicts: FileResult[]): Identity {
     const { source } = this.#reading;
     // A page with no records is still a page of devices or of virtual machines, and not of both.
-    if (verdicts.length === 0 && this.#pages.some(({ document }) => 'results' in document)) this.#taken.set(netbox, []);
-    const [identity, ...others] = [...this.#taken].flatMap(([kind, taken]) => kind.identify?.(taken, source) ?? []);
+    if (verdicts.length === 0 && this.#pages.some(({ document }) => 'results' in document))
+      this.#taken.set(netbox, []);
+    const [identity, ...others] = [...this.#taken].flatMap(
+      ([kind, taken]) => kind.identify?.(taken, source) ?? [],
+    );
     if (others.length > 0) this.#reading.doubt('mixes several formats, so nothing is pruned');
     if (identity) return identity;
 
     const syntax = this.#syntax.toUpperCase();
     if (this.#hasEvents) return { format: this.#syntax, title: `saved events in ${syntax}` };
-    if (verdicts.length > 0 && verdicts.every(({ kind }) => kind === 'rejected') && !this.#forced) this.#suggest();
+    if (verdicts.length > 0 && verdicts.every(({ kind }) => kind === 'rejected') && !this.#forced)
+      this.#suggest();
     return { format: this.#syntax, title: `machines in ${syntax}` };
   }
 
   /** A list, or a map with a name, may be ours with a typo in it. Its records' own faults are then reported too. */
   #suggest(): void {
     const documents = this.#parsed.documents.map(({ value }) => value);
-    const suggestion = this.#isMapped && documents.every(Array.isArray) ? undefined : suggestForDocuments(documents, this.#reading.sourceName);
+    const suggestion =
+      this.#isMapped && documents.every(Array.isArray)
+        ? undefined
+        : suggestForDocuments(documents, this.#reading.sourceName);
     if (!suggestion) return;
     const couldBeOurs = (value: unknown): boolean =>
       !isRecord(value) || 'name' in value || Array.isArray(value.machines);
-    if (!documents.some(couldBeOurs)) throw new InputError(`is not in a format that nodesync knows. ${suggestion}`);
+    if (!documents.some(couldBeOurs))
+      throw new InputError(`is not in a format that nodesync knows. ${suggestion}`);
     if (this.#hasForeignKeys()) this.#reading.warn(`no record is a machine as it stands. ${suggestion}`);
   }
 
   #hasForeignKeys(): boolean {
-    const [first] = this.#parsed.documents.flatMap(({ value }) => [ownField(value, 'machines') ?? value].flat().slice(0, 1));
+    const [first] = this.#parsed.documents.flatMap(({ value }) =>
+      [ownField(value, 'machines') ?? value].flat().slice(0, 1),
+    );
     return isRecord(first) && Object.keys(first).some((key) => !Object.hasOwn(machineFields.shape, key));
   }
 }

@@ -27,7 +27,10 @@ export function foreignDraft(record: Record<string, unknown>): Draft {
   const remarks: Remark[] = [];
   const draft: Draft = { [ORIGIN]: { record: () => record, remarks } };
   const remark = (path: string): void =>
-    void remarks.push(["no machine gets these labels, taints or roles, since the Source's fields do not map them", path]);
+    void remarks.push([
+      "no machine gets these labels, taints or roles, since the Source's fields do not map them",
+      path,
+    ]);
 
   for (const [key, value] of Object.entries(record)) {
     const field = Object.hasOwn(machineFields.shape, key) ? asField(key, value) : undefined;
@@ -37,7 +40,8 @@ export function foreignDraft(record: Record<string, unknown>): Draft {
       const text = plainText(value);
       if (text !== undefined || value === null) attributes[key] = text ?? null;
     }
-    for (const [inner] of entriesOf(field ? undefined : value)) if (SETTINGS.test(inner)) remark(`${key}.${inner}`);
+    for (const [inner] of entriesOf(field ? undefined : value))
+      if (SETTINGS.test(inner)) remark(`${key}.${inner}`);
   }
   draft.attributes = { ...attributes, ...(draft.attributes as Draft | undefined) };
   return draft;

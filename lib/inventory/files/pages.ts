@@ -22,7 +22,10 @@ const NEXT = /^(next|next_?(page_?)?(token|link|page|cursor|url)|@odata\.nextLin
 const COUNT = /^(count|total|total_?(count|records|results))$/i;
 
 function fieldLike({ document }: Page, pattern: RegExp): unknown {
-  const holders = [document, ...['metadata', 'meta', 'links', 'pagination'].map((key) => ownField(document, key))];
+  const holders = [
+    document,
+    ...['metadata', 'meta', 'links', 'pagination'].map((key) => ownField(document, key)),
+  ];
   const fields = holders.filter(isRecord).flatMap((holder) => Object.entries(holder));
   return fields.find(([key]) => pattern.test(key))?.[1];
 }
@@ -30,12 +33,18 @@ function fieldLike({ document }: Page, pattern: RegExp): unknown {
 const hasNext = (page: Page): boolean => Boolean(fieldLike(page, NEXT));
 
 function shortfallOf(pages: Page[]): Omit<Shortfall, 'line'> | undefined {
-  const held = new Set(pages.flatMap(({ records }) => records.map((record) => ownField(record, 'id') ?? record))).size;
+  const held = new Set(
+    pages.flatMap(({ records }) => records.map((record) => ownField(record, 'id') ?? record)),
+  ).size;
   const counts = pages.map((page) => Number(textOf(fieldLike(page, COUNT)))).filter(Number.isInteger);
   const count = counts.reduce((most, one) => Math.max(most, one), 0);
-  if (held < count) return { message: `holds ${held} of ${plural(count, 'record')}; add the other pages`, isCertain: true };
+  if (held < count)
+    return { message: `holds ${held} of ${plural(count, 'record')}; add the other pages`, isCertain: true };
   if (pages.every(hasNext))
-    return { message: 'links to a next page, which is not in the file; fetch the whole list', isCertain: true };
+    return {
+      message: 'links to a next page, which is not in the file; fetch the whole list',
+      isCertain: true,
+    };
 
   // Pages that a cursor gave do not say where they began, or whether one between them is missing.
   const isPaged = (page: Page): boolean =>

@@ -56,7 +56,9 @@ function withoutFence(text: string): string {
 function notAnInventory(text: string, { sourceName }: Reading): InputError {
   const header = parseTable(text, foreignHeaderScore)?.header.cells;
   const suggestion = header ? `. ${suggestForTable(header, sourceName)}` : '';
-  return new InputError(`is not an inventory: expected JSON, YAML, or a table with a "name" column${suggestion}`);
+  return new InputError(
+    `is not an inventory: expected JSON, YAML, or a table with a "name" column${suggestion}`,
+  );
 }
 
 function contentsOfText(text: string, reading: Reading): Contents {

@@ -14,7 +14,8 @@ import { LineError, type Contents, type Identity, type Reading } from './parsed.
 /** A header has a column for the name, under that title or the one that the Source maps to it. */
 export function headerScore(source: SourceSpec): HeaderScore {
   const mapped = new Set(source.fields?.name?.flatMap((text) => compileInput(text).facts.map(columnKey)));
-  const isMapped = (title: string): boolean => mapped.has(pathOfTitle(title)) || mapped.has(`record.${columnKey(title)}`);
+  const isMapped = (title: string): boolean =>
+    mapped.has(pathOfTitle(title)) || mapped.has(`record.${columnKey(title)}`);
   return (cells) => {
     const fields = cells.map((cell) => (isMapped(cell.trim()) ? 'name' : fieldOfTitle(cell)));
     return fields.includes('name') ? fields.filter(Boolean).length : 0;
@@ -54,11 +55,13 @@ export function tableContents(table: Table, plain: Identity, { source, admit, wa
 
   const isPlain = source.format === 'csv' || source.format === 'xlsx';
   const known = isPlain ? undefined : askSources((kind) => kind.fromTable?.({ ...table, rows }, source));
-  if (!known && !isPlain && source.format) throw new InputError(`is a table, and not in the format ${source.format}`);
+  if (!known && !isPlain && source.format)
+    throw new InputError(`is a table, and not in the format ${source.format}`);
   const { read, ...identity } = known ?? { ...plain, read: columnReader(titles) };
 
   titles.slice(0, width).forEach((title, index) => {
-    if (!title && rows.some(({ cells }) => cells[index])) warn(`column ${index + 1} has no title, so it is not read`);
+    if (!title && rows.some(({ cells }) => cells[index]))
+      warn(`column ${index + 1} has no title, so it is not read`);
   });
   const hasSecrets = titles.some(isSecretName);
   const entries = rows.map(({ line, cells, fault }) => ({

@@ -46,19 +46,27 @@ function shownText({ v: value, s: style = 0 }: Cell, { styles, calculationProper
   const isFrom1904 = calculationProperties?.epoch === 1904 && isDateFormat(pattern);
   // Excel shows the default date in the way of the reader's own country, which the file does not say.
   const shown = pattern.replace(/^(mm-dd-yy|m\/d\/yy(yy)?)(?=$| h:mm$)/, 'yyyy-mm-dd');
-  return orUndefined(() => format(shown, isFrom1904 ? value + 1462 : value, { nbsp: false })) ?? String(value);
+  return (
+    orUndefined(() => format(shown, isFrom1904 ? value + 1462 : value, { nbsp: false })) ?? String(value)
+  );
 }
 
 function faultOf(address: string, { t: type, v: value, f: formula }: Cell): string | undefined {
   if (type === 'e') return `cell ${address} shows ${quote(String(value))}`;
   const isPending = formula !== undefined && (value ?? null) === null;
-  return isPending ? `cell ${address} has a formula without a result; open the workbook and save it` : undefined;
+  return isPending
+    ? `cell ${address} has a formula without a result; open the workbook and save it`
+    : undefined;
 }
 
 function rowsOf(sheet: Sheet, workbook: Workbook): Row[] {
   const rows = new Map<number, Row>();
   for (const [address, cell] of Object.entries(sheet.cells ?? {})) {
-    const [{ line, column }, text, fault] = [placeOf(address), shownText(cell, workbook), faultOf(address, cell)];
+    const [{ line, column }, text, fault] = [
+      placeOf(address),
+      shownText(cell, workbook),
+      faultOf(address, cell),
+    ];
     if (!text && !fault) continue;
     enforce(MAX_COLUMNS, column + 1, 'column');
     const row = rows.get(line) ?? { line, cells: [] };
@@ -105,7 +113,10 @@ function contentsOf(workbook: Workbook, reading: Reading): Contents {
   const { source, sourceName } = reading;
   if (source.format && !['xlsx', 'netbox'].includes(source.format))
     throw new InputError(`is an Excel workbook, and not in the format ${source.format}`);
-  const sheets = sheetsToSearch(workbook, source.sheet).map((sheet) => ({ name: quote(sheet.name), rows: rowsOf(sheet, workbook) }));
+  const sheets = sheetsToSearch(workbook, source.sheet).map((sheet) => ({
+    name: quote(sheet.name),
+    rows: rowsOf(sheet, workbook),
+  }));
   const tablesBy = (score: HeaderScore): { name: string; table: Table }[] =>
     sheets.flatMap(({ name, rows }) => {
       const table = tableIn(rows, score);
@@ -122,9 +133,16 @@ function contentsOf(workbook: Workbook, reading: Reading): Contents {
   // To take the first would make a part pass for the whole.
   if (tables.length > 1)
     throw new InputError(
-      `has machines in the sheets ${someOf(tables.map(({ name }) => name), 20)}; choose one with --sheet, or the Source's sheet`,
+      `has machines in the sheets ${someOf(
+        tables.map(({ name }) => name),
+        20,
+      )}; choose one with --sheet, or the Source's sheet`,
     );
-  const { entries, identify } = tableContents(first.table, { format: 'xlsx', title: 'a plain table' }, reading);
+  const { entries, identify } = tableContents(
+    first.table,
+    { format: 'xlsx', title: 'a plain table' },
+    reading,
+  );
   return {
     entries,
     identify(verdicts) {
@@ -136,10 +154,15 @@ function contentsOf(workbook: Workbook, reading: Reading): Contents {
 
 export async function openWorkbook(bytes: Uint8Array): Promise<(reading: Reading) => Contents> {
   try {
-    const workbook = await convertBinary(unpacked(bytes), 'inventory.xlsx', { skipMerged: false, cellFormulas: true });
+    const workbook = await convertBinary(unpacked(bytes), 'inventory.xlsx', {
+      skipMerged: false,
+      cellFormulas: true,
+    });
     return (reading) => contentsOf(workbook, reading);
   } catch (thrown) {
     if (thrown instanceof InputError) throw thrown;
-    throw new InputError(`is an archive, but no Excel workbook that can be read: ${printable(messageOf(thrown).slice(0, 200))}`);
+    throw new InputError(
+      `is an archive, but no Excel workbook that can be read: ${printable(messageOf(thrown).slice(0, 200))}`,
+    );
   }
 }

@@ -83,7 +83,9 @@ function assign(mapped: Draft, { fact, takesAll }: Target, items: unknown[]): vo
   if (dot < 0) return void (mapped[fact] = takesAll ? items : items[0]);
   const field = fact.slice(0, dot);
   const existing = mapped[field] ?? {};
-  const added = takesAll ? (items as [string, unknown][]) : [[fact.slice(dot + 1), items[0] ?? null] as const];
+  const added = takesAll
+    ? (items as [string, unknown][])
+    : [[fact.slice(dot + 1), items[0] ?? null] as const];
   if (isRecord(existing)) mapped[field] = { ...existing, ...Object.fromEntries(added) };
 }
 

@@ -25,13 +25,16 @@ export function filteredFacts({ attributes = {}, ...fields }: SourceFilter = {})
 
 /** An attribute such as `tags` holds a list, of which one item is enough. */
 const textsOf = (value: unknown): string[] =>
-  [value, ...(Array.isArray(value) ? (value as unknown[]) : splitList(textOf(value)))].map(textOf).filter(isPresent);
+  [value, ...(Array.isArray(value) ? (value as unknown[]) : splitList(textOf(value)))]
+    .map(textOf)
+    .filter(isPresent);
 
 /** Whether a record counts: every given part must hold, through any of its patterns. */
 export function compileFilter(filter?: SourceFilter): (draft: Draft) => boolean {
   return allOf(
-    filteredFacts(filter).map(
-      ({ fact, patterns }): Condition<Draft> => [patterns, (draft) => textsOf(factAt(draft, fact))],
-    ),
+    filteredFacts(filter).map(({ fact, patterns }): Condition<Draft> => [
+      patterns,
+      (draft) => textsOf(factAt(draft, fact)),
+    ]),
   );
 }

@@ -2,7 +2,7 @@
 import { recordSteps } from '../../model/api/record-path.ts';
 import { isExpression } from '../../model/api/source.ts';
 import { RuleBudget } from '../../rules/budget.ts';
-import { compileRecordValue } from '../../rules/template.ts';
+import { compileValue } from '../../rules/template.ts';
 import { isRecord } from '../../util/hash.ts';
 import { InputError } from '../../util/problem.ts';
 import { ORIGIN, columnKey, entriesOf, ownField, type Draft } from '../draft.ts';
@@ -48,15 +48,15 @@ function celValue(value: unknown): unknown {
 }
 
 function expressionInput(text: string): Input {
-  const template = compileRecordValue(text);
+  const template = compileValue(text, 'source');
   const budget = new RuleBudget();
   const read = (draft: Draft): unknown => {
     budget.addMachine();
-    const result = template.render(celValue(recordOf(draft)), budget);
+    const result = template.render({ record: celValue(recordOf(draft)) }, budget);
     if ('failure' in result) throw new InputError(result.failure);
     return 'value' in result ? result.value : undefined;
   };
-  return { text, facts: template.facts.map((fact) => `record.${fact.split('.')[0] ?? ''}`), read };
+  return { text, facts: template.facts, read };
 }
 
 /** Throws an InputError for an expression that could not work on any record. */
@@ -67,5 +67,7 @@ export function compileInput(text: string): Input {
     const facts = steps.slice(0, 1).map((step) => `record.${step}`);
     return { text, facts, read: (draft) => valueAt(recordOf(draft), steps) };
   }
-  return text.endsWith('*') ? prefixInput(text) : { text, facts: [text], read: (draft) => factAt(draft, text) };
+  return text.endsWith('*')
+    ? prefixInput(text)
+    : { text, facts: [text], read: (draft) => factAt(draft, text) };
 }

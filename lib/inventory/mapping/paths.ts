@@ -19,7 +19,8 @@ export function valueAt(value: unknown, steps: string[]): unknown {
     return found.length > 0 || value.length === 0 ? found.flat() : undefined;
   }
   if (!isRecord(value)) return undefined;
-  if (step === EVERY) return valueAt(rest.length === 0 ? Object.entries(value).map(keyed) : Object.values(value), steps);
+  if (step === EVERY)
+    return valueAt(rest.length === 0 ? Object.entries(value).map(keyed) : Object.values(value), steps);
   if (Object.hasOwn(value, step)) return valueAt(value[step], rest);
   // The dot may be part of a key, as in `labels.example.com/rack`.
   return rest.length > 0 ? valueAt(value, [`${step}.${rest[0] ?? ''}`, ...rest.slice(1)]) : undefined;

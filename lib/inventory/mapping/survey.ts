@@ -105,13 +105,22 @@ export class Survey {
     const gap = this.#gapOf(need);
     if (gap) return [`${gap}; it matches nothing, so no value is changed for it and no machine is pruned`];
     const empty = this.#records > 0 ? unmet(need, ({ text }) => !this.#filled.has(text)) : [];
-    return empty.map(({ text }) => `the Source's ${need.setting} matches nothing: no record has a value at ${text}`);
+    return empty.map(
+      ({ text }) => `the Source's ${need.setting} matches nothing: no record has a value at ${text}`,
+    );
   }
 
   #warnings(): string[] {
     const remarks = [...this.#remarks].flatMap(([text, fields]) => {
       const unread = [...fields].filter((field) => !mentions(this.#source, field));
-      return unread.length > 0 ? [`${text}: ${someOf(unread.map((field) => field.slice(0, 100)), 8)}`] : [];
+      return unread.length > 0
+        ? [
+            `${text}: ${someOf(
+              unread.map((field) => field.slice(0, 100)),
+              8,
+            )}`,
+          ]
+        : [];
     });
     const isEmptied = this.#records > 0 && this.#counted === 0 && this.filterGaps.length === 0;
     return [

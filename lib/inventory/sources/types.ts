@@ -23,7 +23,10 @@ export interface SourceKind {
   fromFileDocument?: (document: unknown, source: SourceSpec) => DocumentRecord[] | undefined;
   /** Names a JSON or YAML file, from the records or documents that this kind took. */
   identify?: (taken: unknown[], source: SourceSpec) => Identity;
-  fromTable?: (table: Table, source: SourceSpec) => (Identity & { read: (cells: string[]) => Draft }) | undefined;
+  fromTable?: (
+    table: Table,
+    source: SourceSpec,
+  ) => (Identity & { read: (cells: string[]) => Draft }) | undefined;
   /** What to do about a file's text, or a parsed document, that must be converted before it can be read. */
   adviceForText?: (text: string) => string | undefined;
   adviceForDocument?: (document: unknown) => string | undefined;

@@ -20,6 +20,8 @@ export function recordSteps(path: string): string[] | undefined {
 }
 
 export function writePath(steps: string[]): string {
-  const written = steps.map((step) => (/^([\w-]+|\*)$/.test(step) ? `.${step}` : `[${JSON.stringify(step)}]`));
+  const written = steps.map((step) =>
+    /^([\w-]+|\*)$/.test(step) ? `.${step}` : `[${JSON.stringify(step)}]`,
+  );
   return written.join('');
 }

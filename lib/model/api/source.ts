@@ -25,7 +25,8 @@ function oneOrMore(item: z.ZodType<string>, least = 0): z.ZodType<string[]> {
   );
 }
 
-export const isExpression = (text: string): boolean => text.includes('${') && !/^(attributes|labels)\./.test(text);
+export const isExpression = (text: string): boolean =>
+  text.includes('${') && !/^(attributes|labels)\./.test(text);
 
 const isFact = (path: string): boolean =>
   PLAIN_FIELDS.includes(path) || /^(attributes|labels)\../.test(path) || recordSteps(path) !== undefined;
@@ -129,7 +130,9 @@ const common = {
   /** The sheet of a workbook. */
   sheet: textSchema.optional(),
   /** Where the records are in any JSON or YAML. */
-  records: required.refine(stepsOf, 'expected a path such as spec.hosts, or "." for the top level').optional(),
+  records: required
+    .refine(stepsOf, 'expected a path such as spec.hosts, or "." for the top level')
+    .optional(),
   fields: fieldsSchema.optional(),
   filter: filterSchema.optional(),
   objects: z.array(z.enum(OBJECT_KINDS)).min(1, 'must not be empty').optional(),
@@ -142,7 +145,12 @@ export const sourceSpecSchema = z.discriminatedUnion(
   'type',
   [
     z.strictObject({ type: z.literal('generic').optional(), ...common, pull: noPull }),
-    z.strictObject({ type: z.enum(['netbox', 'nautobot']), ...common, pull: netboxPullSchema.optional(), caBundle }),
+    z.strictObject({
+      type: z.enum(['netbox', 'nautobot']),
+      ...common,
+      pull: netboxPullSchema.optional(),
+      caBundle,
+    }),
     z.strictObject({ type: z.literal('ec2'), ...common, pull: ec2PullSchema.optional() }),
     z.strictObject({ type: z.literal('s3'), ...common, pull: s3PullSchema }),
   ],

@@ -52,7 +52,9 @@ async function pullIfDue(
   const now = clock.now();
   const isDue = ({ busyUntil, triedAt = 0, error, isRequested }: SourceState): boolean =>
     busyUntil < now &&
-    (isForced || isRequested || now - triedAt > (error ? Math.min(interval, 300 * SECOND) : interval) - SLACK);
+    (isForced ||
+      isRequested ||
+      now - triedAt > (error ? Math.min(interval, 300 * SECOND) : interval) - SLACK);
   const claimed = await sources.update(source.name, (state) =>
     isDue(state) ? { ...state, busyUntil: deadline, triedAt: now } : undefined,
   );
@@ -106,9 +108,11 @@ async function bringInLine(
     deleted: deleted.length,
   });
   if (listing.rejected.length > 0) invocation.telemetry.measure('RejectedInput', listing.rejected.length);
-  const shown = (messages: string[]): string[] => messages.slice(0, 20).map((message) => message.slice(0, 500));
+  const shown = (messages: string[]): string[] =>
+    messages.slice(0, 20).map((message) => message.slice(0, 500));
   const warnings = [...(listing.warnings ?? []), warning, listing.scope?.limit].filter(isPresent);
-  for (const cause of warnings) invocation.telemetry.log.warn('source has a warning', { source: name, cause });
+  for (const cause of warnings)
+    invocation.telemetry.log.warn('source has a warning', { source: name, cause });
   return {
     readAt: invocation.clock.now(),
     machines: listing.machines.length,

@@ -66,8 +66,16 @@ it.each([
   { node_taints: ['example.com/db=true:NoSchedule', 'spot:NoExecute'] },
   { node_taints: 'example.com/db=true:NoSchedule,spot=:NoExecute' },
   { node_taints: '["example.com/db=true:NoSchedule", "spot:NoExecute"]' },
-  { node_taints: [{ key: 'example.com/db', value: true, effect: 'NoSchedule' }, { key: 'spot', effect: 'NoExecute' }] },
-  { group_rke2_config: { 'node-taint': ['example.com/db=true:NoSchedule'] }, node_taints: ['spot:NoExecute'] },
+  {
+    node_taints: [
+      { key: 'example.com/db', value: true, effect: 'NoSchedule' },
+      { key: 'spot', effect: 'NoExecute' },
+    ],
+  },
+  {
+    group_rke2_config: { 'node-taint': ['example.com/db=true:NoSchedule'] },
+    node_taints: ['spot:NoExecute'],
+  },
 ])('reads taints from %j', (variables) => {
   expect(hostWith(variables).machines[0].taints).toEqual([
     { key: 'example.com/db', value: 'true', effect: 'NoSchedule' },
@@ -85,7 +93,10 @@ it.each([
 
 it('names the variables that it leaves out, until a Source maps them', () => {
   const variables = { disks: { sda: 'ssd' }, license_key: 'k', ansible_user: 'ops' };
-  expect(hostWith(variables).warnings).toEqual([expect.stringMatching(/maps.*: disks$/), expect.stringMatching(/secrets.*: license_key$/)]);
+  expect(hostWith(variables).warnings).toEqual([
+    expect.stringMatching(/maps.*: disks$/),
+    expect.stringMatching(/secrets.*: license_key$/),
+  ]);
   const attributes = { disk: 'record.disks.sda', license_key: 'attributes.license_key' };
   expect(hostWith(variables, { fields: { attributes } })).toMatchObject({
     machines: [{ attributes: { disk: 'ssd', license_key: 'k' } }],

@@ -7,9 +7,23 @@ import { machine, namesIn, read, readWhole } from './support.ts';
 
 const FILES = {
   servicenow: {
-    result: [{ sys_id: '5f1e', name: 'db-1', ip_address: '192.0.2.31', install_status: 'Installed', location: { display_value: 'Hall 3' } }],
+    result: [
+      {
+        sys_id: '5f1e',
+        name: 'db-1',
+        ip_address: '192.0.2.31',
+        install_status: 'Installed',
+        location: { display_value: 'Hall 3' },
+      },
+    ],
   },
-  terraform: { workers: { sensitive: false, type: ['map', 'object'], value: { 'db-1': { ip: '192.0.2.31', zone: 'b', cores: 32 } } } },
+  terraform: {
+    workers: {
+      sensitive: false,
+      type: ['map', 'object'],
+      value: { 'db-1': { ip: '192.0.2.31', zone: 'b', cores: 32 } },
+    },
+  },
   k0sctl: `apiVersion: k0sctl.k0sproject.io/v1beta1
 kind: Cluster
 metadata: { name: lab }
@@ -48,14 +62,23 @@ function refusalOf(content, spec?) {
   }
 }
 
-const specIn = (text) => parseConfig([{ name: 's.yaml', text: text.slice(text.indexOf('apiVersion')) }]).config.sources[0].spec;
+const specIn = (text) =>
+  parseConfig([{ name: 's.yaml', text: text.slice(text.indexOf('apiVersion')) }]).config.sources[0].spec;
 
 it.each([
   ['servicenow', FILES.servicenow, { id: '5f1e', ...ADDRESS }],
   ['terraform', FILES.terraform, { zone: 'b', ...ADDRESS }],
-  ['terraform', { machines: { type: ['list', 'object'], value: [{ name: 'db-1', rack: 'r4' }] } }, { rack: 'r4' }],
+  [
+    'terraform',
+    { machines: { type: ['list', 'object'], value: [{ name: 'db-1', rack: 'r4' }] } },
+    { rack: 'r4' },
+  ],
   ['k0sctl', FILES.k0sctl, ADDRESS],
-  ['rke', FILES.rke, { roles: ['etcd', 'worker'], taints: [{ key: 'db', value: 'only' }], ...ADDRESS, ...LABELS }],
+  [
+    'rke',
+    FILES.rke,
+    { roles: ['etcd', 'worker'], taints: [{ key: 'db', value: 'only' }], ...ADDRESS, ...LABELS },
+  ],
   ['metal3', FILES.metal3, LABELS],
   ['rvtools', FILES.rvtools, ADDRESS],
   ['a bare list', [{ hostname: 'db-1', zone: { name: 'b' } }], { zone: 'b' }],
@@ -72,13 +95,24 @@ it.each([
   ['k0sctl', { roles: ['controller', 'worker'], ...ADDRESS }],
   ['metal3', { state: 'active', ...LABELS }],
 ])('reads %s with the Source in the manual', (name, facts) => {
-  const blocks = [...readFileSync('docs/inventory.md', 'utf8').matchAll(/^```yaml\n(.*?)^```/gms)].map(([, text]) => parse(text));
+  const blocks = [...readFileSync('docs/inventory.md', 'utf8').matchAll(/^```yaml\n(.*?)^```/gms)].map(
+    ([, text]) => parse(text),
+  );
   const { spec } = blocks.find(({ metadata }) => metadata?.name === name);
-  expect(readWhole(FILES[name], spec)).toMatchObject({ machines: [{ name: 'db-1', ...facts }], rejected: [], warnings: [] });
+  expect(readWhole(FILES[name], spec)).toMatchObject({
+    machines: [{ name: 'db-1', ...facts }],
+    rejected: [],
+    warnings: [],
+  });
 });
 
 describe('a path', () => {
-  const record = { name: 'a', nics: [{ ip: '192.0.2.1' }, { ip: '192.0.2.2' }], meta: { 'example.com/rack': 'r1' }, site: null };
+  const record = {
+    name: 'a',
+    nics: [{ ip: '192.0.2.1' }, { ip: '192.0.2.2' }],
+    meta: { 'example.com/rack': 'r1' },
+    site: null,
+  };
 
   it.each([
     ['record.nics[1].ip', ['192.0.2.2']],
@@ -97,25 +131,43 @@ describe('a path', () => {
 
   it('reaches a column of a table', () => {
     const fields = { name: 'record["DNS Name"]', zone: '${slug(record.data_centre)}' };
-    expect(read('DNS Name;Data Centre\na;Hall 2', { fields }).machines).toMatchObject([{ name: 'a', zone: 'hall-2' }]);
+    expect(read('DNS Name;Data Centre\na;Hall 2', { fields }).machines).toMatchObject([
+      { name: 'a', zone: 'hall-2' },
+    ]);
   });
 
   it('finds records below several lists, and names in a list of their own', () => {
     const racks = { racks: [{ hosts: [{ name: 'a' }] }, { hosts: [{ name: 'b' }] }] };
     expect(namesIn(read(racks, { records: 'racks.hosts' }))).toEqual(['a', 'b']);
-    expect(read({ hosts: ['a'] }, { records: '$.hosts[*]', fields: { name: 'record._value' } }).machines).toEqual([machine('a')]);
+    expect(
+      read({ hosts: ['a'] }, { records: '$.hosts[*]', fields: { name: 'record._value' } }).machines,
+    ).toEqual([machine('a')]);
   });
 });
 
 it('gives an expression the same types from YAML and from JSON', () => {
-  const spec = { records: '.', fields: { pool: '${record.on && record.cores / 2 > 7 ? record.firmware : "small"}' } };
-  for (const text of ['{"name": "a", "on": true, "cores": 16, "firmware": 1.10}', 'name: a\non: true\ncores: 16\nfirmware: 1.10'])
+  const spec = {
+    records: '.',
+    fields: { pool: '${record.on && record.cores / 2 > 7 ? record.firmware : "small"}' },
+  };
+  for (const text of [
+    '{"name": "a", "on": true, "cores": 16, "firmware": 1.10}',
+    'name: a\non: true\ncores: 16\nfirmware: 1.10',
+  ])
     expect(read(text, spec).machines[0].pool).toBe('1.10');
 });
 
 it('rejects a record on which an expression fails, and does not take it for excluded', () => {
   const spec = { fields: { state: '${int(record.code) == 1 ? "up" : "down"}' }, filter: { states: 'up' } };
-  expect(read([{ name: 'a', code: 'x' }, { name: 'b', code: 1 }], spec)).toMatchObject({
+  expect(
+    read(
+      [
+        { name: 'a', code: 'x' },
+        { name: 'b', code: 1 },
+      ],
+      spec,
+    ),
+  ).toMatchObject({
     machines: [{ name: 'b' }],
     rejected: [{ id: 'a', message: expect.stringContaining('fields.state: ') }],
   });
@@ -131,15 +183,21 @@ it.each([
 });
 
 it('refuses a file that has nothing where the records should be', () => {
-  expect(refusalOf(FILES.servicenow, { records: 'results' })).toMatch(/has nothing at "results".*records: result\n/s);
-  expect(refusalOf({ error: 'denied', result: null }, { records: 'result' })).toContain('has nothing at "result"');
+  expect(refusalOf(FILES.servicenow, { records: 'results' })).toMatch(
+    /has nothing at "results".*records: result\n/s,
+  );
+  expect(refusalOf({ error: 'denied', result: null }, { records: 'result' })).toContain(
+    'has nothing at "result"',
+  );
 });
 
 it('warns of labels, roles and keys that no machine gets', () => {
-  expect(readWhole(FILES.metal3, { records: '.', fields: { name: 'record.metadata.name' } }).warnings).toEqual([
-    expect.stringMatching(/do not map them: metadata.labels$/),
+  expect(
+    readWhole(FILES.metal3, { records: '.', fields: { name: 'record.metadata.name' } }).warnings,
+  ).toEqual([expect.stringMatching(/do not map them: metadata.labels$/)]);
+  expect(readWhole({ defaults: { rack: 'r1' }, machines: [{ name: 'a' }] }).warnings).toEqual([
+    expect.stringContaining('"defaults"'),
   ]);
-  expect(readWhole({ defaults: { rack: 'r1' }, machines: [{ name: 'a' }] }).warnings).toEqual([expect.stringContaining('"defaults"')]);
   expect(readWhole('name,,rack\na,gpu,r1').warnings).toEqual(['f: column 2 has no title, so it is not read']);
 });
 
@@ -150,20 +208,32 @@ describe('aws ec2 describe-instances', () => {
     PrivateDnsName: `${id}.internal`,
     Placement: { AvailabilityZone: 'us-west-2-lax-1a' },
     State: { Name: 'running' },
-    Tags: [{ Key: 'kubernetes.io/cluster/lab', Value: 'owned' }, { Key: 'label:example.com/team', Value: 'search' }],
+    Tags: [
+      { Key: 'kubernetes.io/cluster/lab', Value: 'owned' },
+      { Key: 'label:example.com/team', Value: 'search' },
+    ],
     ...more,
   });
   const output = (...Instances) => ({ Reservations: [{ Instances }] });
 
   it('is read as it comes', () => {
     const listing = readWhole(
-      output(instance('i-1'), instance('i-2', { InstanceLifecycle: 'spot' }), instance('i-3', { State: { Name: 'terminated' } })),
+      output(
+        instance('i-1'),
+        instance('i-2', { InstanceLifecycle: 'spot' }),
+        instance('i-3', { State: { Name: 'terminated' } }),
+      ),
       { fields: { labels: 'attributes.label:*' } },
     );
     expect(listing).toMatchObject({ format: 'ec2', deleted: ['i-3'], rejected: [], warnings: [] });
     expect(listing.machines).toMatchObject([
       {
-        ...{ name: 'i-1.internal', cluster: 'lab', region: 'us-west-2', providerId: 'aws:///us-west-2-lax-1a/i-1' },
+        ...{
+          name: 'i-1.internal',
+          cluster: 'lab',
+          region: 'us-west-2',
+          providerId: 'aws:///us-west-2-lax-1a/i-1',
+        },
         attributes: { instance_type: 'c7g.xlarge', lifecycle: 'on-demand' },
         labels: { 'example.com/team': 'search' },
       },
@@ -174,11 +244,16 @@ describe('aws ec2 describe-instances', () => {
   it('is read after --query too, and speaks only for its own region', () => {
     const listing = readWhole([[instance('i-1')]]);
     const stored = new Map(['us-west-2', 'eu-west-1'].map((region) => [region, machine(region, { region })]));
-    expect([namesIn(listing), [...stored.keys()].filter(absenceFrom(listing, stored))]).toEqual([['i-1.internal'], ['us-west-2']]);
+    expect([namesIn(listing), [...stored.keys()].filter(absenceFrom(listing, stored))]).toEqual([
+      ['i-1.internal'],
+      ['us-west-2'],
+    ]);
   });
 
   it('is not whole while it has a NextToken', () => {
-    expect(read({ ...output(instance('i-1')), NextToken: 'more' }).rejected).toEqual([{ message: expect.stringContaining('next page') }]);
+    expect(read({ ...output(instance('i-1')), NextToken: 'more' }).rejected).toEqual([
+      { message: expect.stringContaining('next page') },
+    ]);
   });
 });
 
@@ -188,21 +263,53 @@ it.each(['json', 'yaml'])('reads kubectl get nodes -o %s', (syntax) => {
     kind: 'Node',
     metadata: {
       name: 'db-1',
-      labels: { 'node-role.kubernetes.io/etcd': 'true', 'kubernetes.io/arch': 'arm64', 'topology.kubernetes.io/zone': 'b', team: 'db' },
+      labels: {
+        'node-role.kubernetes.io/etcd': 'true',
+        'kubernetes.io/arch': 'arm64',
+        'topology.kubernetes.io/zone': 'b',
+        team: 'db',
+      },
     },
-    spec: { providerID: 'metal://1', taints: [{ ...own, timeAdded: null }, { key: 'node.kubernetes.io/unschedulable', effect: 'NoSchedule' }] },
-    status: { addresses: [{ type: 'Hostname', address: 'db-1' }, { type: 'InternalIP', address: '192.0.2.31' }] },
+    spec: {
+      providerID: 'metal://1',
+      taints: [
+        { ...own, timeAdded: null },
+        { key: 'node.kubernetes.io/unschedulable', effect: 'NoSchedule' },
+      ],
+    },
+    status: {
+      addresses: [
+        { type: 'Hostname', address: 'db-1' },
+        { type: 'InternalIP', address: '192.0.2.31' },
+      ],
+    },
   };
   const list = { apiVersion: 'v1', items: [node], kind: 'List', metadata: { resourceVersion: '' } };
   expect(readWhole(syntax === 'json' ? list : stringify(list))).toMatchObject({
     format: 'kubectl',
-    machines: [{ name: 'db-1', roles: ['etcd'], zone: 'b', providerId: 'metal://1', ...ADDRESS, taints: [own], labels: { team: 'db' }, attributes: { 'kubernetes.io/arch': 'arm64' } }],
+    machines: [
+      {
+        name: 'db-1',
+        roles: ['etcd'],
+        zone: 'b',
+        providerId: 'metal://1',
+        ...ADDRESS,
+        taints: [own],
+        labels: { team: 'db' },
+        attributes: { 'kubernetes.io/arch': 'arm64' },
+      },
+    ],
     rejected: [],
   });
 });
 
 it('reads the taints in a column, and does not take other text for none', () => {
-  const { machines, warnings, isUntold } = readWhole('name,taints\na,db=only:NoSchedule; spot:NoExecute\nb,see ticket');
+  const { machines, warnings, isUntold } = readWhole(
+    'name,taints\na,db=only:NoSchedule; spot:NoExecute\nb,see ticket',
+  );
   expect(machines.map(({ taints }) => taints?.length)).toEqual([2, undefined]);
-  expect([warnings, machines.map((one) => isUntold(one, 'taints'))]).toEqual([[expect.stringContaining('see ticket')], [false, true]]);
+  expect([warnings, machines.map((one) => isUntold(one, 'taints'))]).toEqual([
+    [expect.stringContaining('see ticket')],
+    [false, true],
+  ]);
 });

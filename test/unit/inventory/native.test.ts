@@ -49,13 +49,19 @@ it('finds the encoding from a character far into the file', () => {
 });
 
 it('warns of a character that could not be decoded', () => {
-  const bytes = Buffer.concat([Buffer.from('\ufeffname,site\na,Z'), Buffer.from([0xfc]), Buffer.from('rich')]);
+  const bytes = Buffer.concat([
+    Buffer.from('\ufeffname,site\na,Z'),
+    Buffer.from([0xfc]),
+    Buffer.from('rich'),
+  ]);
   expect(readWhole(bytes).warnings).toEqual(['f: line 2 has a damaged character']);
 });
 
 it('keeps JSON numbers as they were typed, and a tab inside quotes', () => {
   const text = '[{"name": 007, "attributes": {"a": 1.10, "b": 1e3, "c": "x: 01,\ty", "d": -08}}] // 01,';
-  expect(read(text).machines).toEqual([machine('007', { attributes: { a: '1.10', b: '1e3', c: 'x: 01,\ty', d: '-08' } })]);
+  expect(read(text).machines).toEqual([
+    machine('007', { attributes: { a: '1.10', b: '1e3', c: 'x: 01,\ty', d: '-08' } }),
+  ]);
 });
 
 it.each([

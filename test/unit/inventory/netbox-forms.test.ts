@@ -6,7 +6,8 @@ import { exportOf, pageOf } from '../../support/netbox-export.ts';
 import { device, host, rack, related, virtualMachine, webhookBody } from '../../support/netbox.ts';
 import { machine, namesIn, read, readWhole, sourceWith } from './support.ts';
 
-const byWebhook = (object) => webhookEvents(webhookBody('updated', object), 'nb', sourceWith()).events[0].machine;
+const byWebhook = (object) =>
+  webhookEvents(webhookBody('updated', object), 'nb', sourceWith()).events[0].machine;
 
 const [NORTH, SOUTH] = [rack('N1', 'cage-4'), rack('S2')];
 const CUSTOM = {
@@ -49,7 +50,12 @@ it('gives a device the same facts in every form', () => {
         ...{ object: 'device', site: 'fra', manufacturer: 'dell', model: 'R750', asset_tag: '0042' },
         ...{ position: '10.5', tags: 'kubernetes,ssd', spare_site: 'AMS', tested_at: '2026-02-03T04:05:06Z' },
         bmc: `{"name":"ilo","note":"it's","port":443,"secure":true,"url":"https://bmc.example.com","vlan":null}`,
-        ...{ nics: '{"speed":25},{"speed":10}', features: 'rdma,numa', uplinks: 'N1,S2', notes: 'two\nlines' },
+        ...{
+          nics: '{"speed":25},{"speed":10}',
+          features: 'rdma,numa',
+          uplinks: 'N1,S2',
+          notes: 'two\nlines',
+        },
         ...{ spot: 'false', watts: '2.5' },
       },
     }),
@@ -65,7 +71,11 @@ it('does not depend on the order of keys, tags or related objects', () => {
   fc.assert(
     fc.property(...parts, (bmc, uplinks, tags) => {
       const object = { ...first, tags, custom_fields: { ...CUSTOM, bmc: Object.fromEntries(bmc), uplinks } };
-      const forms = [byWebhook(object), read([object]).machines[0], read(exportOf([object, second])).machines[0]];
+      const forms = [
+        byWebhook(object),
+        read([object]).machines[0],
+        read(exportOf([object, second])).machines[0],
+      ];
       expect(forms).toEqual(Array(3).fill(byWebhook(first)));
     }),
     { numRuns: 20 },
@@ -73,7 +83,9 @@ it('does not depend on the order of keys, tags or related objects', () => {
 });
 
 it('reads a decimal in a saved page as the API and a webhook give it', () => {
-  const text = JSON.stringify(device(1, 'a', { custom_fields: { watts: 77, firmware: '1.10', json: { a: 77 } } })).replaceAll('77', '2.0');
+  const text = JSON.stringify(
+    device(1, 'a', { custom_fields: { watts: 77, firmware: '1.10', json: { a: 77 } } }),
+  ).replaceAll('77', '2.0');
   expect(read(text).machines[0].attributes).toMatchObject({ watts: '2', firmware: '1.10', json: '{"a":2}' });
   expect(read(text).machines).toEqual([byWebhook(JSON.parse(text))]);
 });
@@ -92,12 +104,19 @@ it('leaves out the sizes that an export rounds, and says so', () => {
 });
 
 it('keeps text with brackets in a custom field, and says that it may be display text', () => {
-  const { machines, warnings } = readWhole(exportOf([device(1, 'a', { custom_fields: { vendor: 'Acme (used)' } })]));
-  expect([machines[0].attributes.vendor, warnings]).toEqual(['Acme (used)', [expect.stringMatching(/kept as shown.*: vendor/)]]);
+  const { machines, warnings } = readWhole(
+    exportOf([device(1, 'a', { custom_fields: { vendor: 'Acme (used)' } })]),
+  );
+  expect([machines[0].attributes.vendor, warnings]).toEqual([
+    'Acme (used)',
+    [expect.stringMatching(/kept as shown.*: vendor/)],
+  ]);
 });
 
 describe('the kind of object', () => {
-  const view = exportOf(VMS, (title) => ['ID', 'Name', 'Type', 'Status', 'Role', 'Site', 'Tags'].includes(title));
+  const view = exportOf(VMS, (title) =>
+    ['ID', 'Name', 'Type', 'Status', 'Role', 'Site', 'Tags'].includes(title),
+  );
 
   it('is not guessed from the column Type, which both have', () => {
     expect(() => read(view)).toThrow('cannot tell devices from virtual machines');
@@ -116,29 +135,45 @@ describe('the kind of object', () => {
 });
 
 it('reads the default columns by name, unless the filter needs another', () => {
-  const view = exportOf(DEVICES, (title) => /^(Name|Status|Tenant|Site|Location|Rack|Role|Manufacturer|Type|IP Address)$/.test(title));
+  const view = exportOf(DEVICES, (title) =>
+    /^(Name|Status|Tenant|Site|Location|Rack|Role|Manufacturer|Type|IP Address)$/.test(title),
+  );
   const fields = { cluster: 'attributes.k8s_cluster' };
-  expect(read(view, { fields })).toMatchObject({ machines: [{ id: 'w-1', rack: 'N1' }, { id: 'w-2' }], rejected: [] });
+  expect(read(view, { fields })).toMatchObject({
+    machines: [{ id: 'w-1', rack: 'N1' }, { id: 'w-2' }],
+    rejected: [],
+  });
   expect(read(view, { fields, filter: { attributes: { tags: 'kubernetes' } } })).toEqual({
     machines: [],
     deleted: [],
-    rejected: [{ message: "f: no column or field tells attributes.tags, which the Source's filter.attributes.tags needs" }],
+    rejected: [
+      {
+        message:
+          "f: no column or field tells attributes.tags, which the Source's filter.attributes.tags needs",
+      },
+    ],
   });
 });
 
 it('refuses a custom field that has the title of a built-in column', () => {
-  expect(() => read(exportOf([device(1, 'a', { custom_fields: { cluster: 'x' } })]))).toThrow('duplicate column "cluster"');
+  expect(() => read(exportOf([device(1, 'a', { custom_fields: { cluster: 'x' } })]))).toThrow(
+    'duplicate column "cluster"',
+  );
 });
 
 it('says that it does not read a config context, unless a Source maps it', () => {
   const page = pageOf([device(1, 'a', { config_context: { kubelet: { maxPods: 150 } } })]);
   expect(readWhole(page).warnings).toEqual([expect.stringContaining('record.config_context.KEY')]);
   const fields = { attributes: { pods: 'record.config_context.kubelet.maxPods' } };
-  expect(readWhole(page, { fields })).toMatchObject({ machines: [{ attributes: { pods: '150' } }], warnings: [] });
+  expect(readWhole(page, { fields })).toMatchObject({
+    machines: [{ attributes: { pods: '150' } }],
+    warnings: [],
+  });
 });
 
 describe('a table from another CMDB', () => {
-  const cmdb = (status, role) => `Name,Status,Site,Manufacturer,Location,Region,Role\nw-1,${status},fra,Acme,Hall 1,west,"${role}"`;
+  const cmdb = (status, role) =>
+    `Name,Status,Site,Manufacturer,Location,Region,Role\nw-1,${status},fra,Acme,Hall 1,west,"${role}"`;
 
   it.each([
     ['its status', cmdb('In use', 'worker'), ['worker']],
@@ -150,7 +185,10 @@ describe('a table from another CMDB', () => {
 
   it('is named, and can be overridden, where nothing tells it', () => {
     const text = cmdb('Active', 'GPU');
-    expect(readWhole(text)).toMatchObject({ title: 'a NetBox export of devices', warnings: [expect.stringContaining('Region')] });
+    expect(readWhole(text)).toMatchObject({
+      title: 'a NetBox export of devices',
+      warnings: [expect.stringContaining('Region')],
+    });
     expect(read(text, { format: 'csv' }).machines).toMatchObject([{ roles: ['GPU'], region: 'west' }]);
     expect(read(cmdb('In use', 'GPU'), { format: 'netbox' }).machines).toMatchObject([{ state: 'in-use' }]);
     expect(() => read(text, { format: 'ec2' })).toThrow('is a table, and not in the format ec2');

@@ -185,7 +185,10 @@ describe('a webhook', () => {
     const body = webhookBody('updated', device(1, 'a', { config_context: { pods: 150 } }));
     const spec = { type: 'netbox', fields: { attributes: { pods: 'record.config_context.pods' } } };
     expect(receive(body, { ...spec, pull })).toEqual({ kind: 'pull' });
-    expect(receive(body, spec)).toEqual({ kind: 'rejected', reason: expect.stringContaining('config_context') });
+    expect(receive(body, spec)).toEqual({
+      kind: 'rejected',
+      reason: expect.stringContaining('config_context'),
+    });
   });
 
   it('deletes for an empty field that the filter tests, and not for an absent one', () => {
@@ -194,7 +197,9 @@ describe('a webhook', () => {
     expect(kindWith({ custom_fields: { k8s: null } }, { k8s: '*' })).toBe('events');
     expect(kindWith({ custom_fields: { renamed: 'x' } }, { k8s: '*' })).toBe('ignored');
     const { tags, ...cut } = device(1, 'a');
-    expect(receive(webhookBody('updated', cut), { filter: { attributes: { tags: 'k8s' } } }).kind).toBe('rejected');
+    expect(receive(webhookBody('updated', cut), { filter: { attributes: { tags: 'k8s' } } }).kind).toBe(
+      'rejected',
+    );
   });
 
   it('follows a rename under the same id', () => {

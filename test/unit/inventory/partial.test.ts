@@ -16,33 +16,58 @@ import { ManualClock } from '../../support/simulation/clock.ts';
 import { MemoryCluster } from '../../support/simulation/memory-cluster.ts';
 import { namesIn, readWhole } from './support.ts';
 
-const shared = { cluster: 'fra', tags: [related('kubernetes'), related('ssd')], custom_fields: { tier: 'gold', team: 'db' } };
-const DEVICES = [1, 2, 3].map((id) => device(id, `d${id}`, { ...shared, role: 'gpu', rack: rack(`r${id}`, 'f') }));
+const shared = {
+  cluster: 'fra',
+  tags: [related('kubernetes'), related('ssd')],
+  custom_fields: { tier: 'gold', team: 'db' },
+};
+const DEVICES = [1, 2, 3].map((id) =>
+  device(id, `d${id}`, { ...shared, role: 'gpu', rack: rack(`r${id}`, 'f') }),
+);
 const VMS = [1, 2].map((id) => virtualMachine(id, `v${id}`, { ...shared, memory: 4096 }));
 
 const CONFIG = configOf(
-  rule('facts', { labels: { rack: '${machine.rack}', memory: '${machine.attributes.memory}' }, copyLabels: ['team'] }),
-  rule('gold', { match: { attributes: { tier: ['gold'] }, zones: ['fra'] }, taints: [{ key: 'gold', effect: 'PreferNoSchedule' }] }),
+  rule('facts', {
+    labels: { rack: '${machine.rack}', memory: '${machine.attributes.memory}' },
+    copyLabels: ['team'],
+  }),
+  rule('gold', {
+    match: { attributes: { tier: ['gold'] }, zones: ['fra'] },
+    taints: [{ key: 'gold', effect: 'PreferNoSchedule' }],
+  }),
 );
 
 const SOURCES = [
   { type: 'netbox' },
   { type: 'netbox', filter: { attributes: { tags: 'kubernetes' }, states: 'active' } },
-  { type: 'netbox', fields: { roles: ['roles', 'attributes.tags'], labels: { team: 'attributes.team' } }, filter: { clusters: 'fra' } },
+  {
+    type: 'netbox',
+    fields: { roles: ['roles', 'attributes.tags'], labels: { team: 'attributes.team' } },
+    filter: { clusters: 'fra' },
+  },
   { type: 'netbox', fields: { id: 'name', rack: ['attributes.shelf', 'rack'] } },
 ];
 
 const WHOLE = [pageOf(DEVICES), pageOf(VMS)];
-const without = (object, keys) => Object.fromEntries(Object.entries(object).filter(([key]) => !keys.includes(key)));
+const without = (object, keys) =>
+  Object.fromEntries(Object.entries(object).filter(([key]) => !keys.includes(key)));
 const some = (items) => fc.subarray(items, { maxLength: Math.min(3, items.length) });
 
 /** Pages of one record each, by offset or by cursor, of which any may be missing or have lost fields. */
 const cutPages = fc
-  .tuple(fc.boolean(), some([...DEVICES, ...VMS]), some([...Object.keys(DEVICES[0]), 'memory']), some(['tier', 'team']))
+  .tuple(
+    fc.boolean(),
+    some([...DEVICES, ...VMS]),
+    some([...Object.keys(DEVICES[0]), 'memory']),
+    some(['tier', 'team']),
+  )
   .map(([isCursor, lost, fields, customFields]) =>
     [DEVICES, VMS].flatMap((list) =>
       list.flatMap((object, index) => {
-        const cut = without({ ...object, custom_fields: without(object.custom_fields, customFields) }, fields);
+        const cut = without(
+          { ...object, custom_fields: without(object.custom_fields, customFields) },
+          fields,
+        );
         const links = { count: isCursor ? null : list.length, next: index + 1 < list.length ? 'more' : null };
         return lost.includes(object) ? [] : [pageOf([cut], links)];
       }),
@@ -52,7 +77,11 @@ const cutPages = fc
 
 const cutExport = fc
   .constantFrom(DEVICES, VMS)
-  .chain((list) => some(exportOf(list).split('\r')[0].split(',')).map((titles) => exportOf(list, (title) => !titles.includes(title))));
+  .chain((list) =>
+    some(exportOf(list).split('\r')[0].split(',')).map((titles) =>
+      exportOf(list, (title) => !titles.includes(title)),
+    ),
+  );
 
 const cut = fc.oneof(cutPages, cutExport, fc.constantFrom(pageOf(DEVICES), pageOf(VMS), pageOf([])));
 
@@ -69,8 +98,14 @@ function tryReading(content, source) {
 async function apply(cluster, listing, approve = true) {
   const clock = new ManualClock(NOW);
   const records = listing.machines.map((machine) => ({ key: `default/${machine.id}`, machine }));
-  const input = { rulebook: new Rulebook(CONFIG, 'fra'), records, covers: coverageOf(listing, 'default', true), approve };
-  const load = async () => spareUntold(await loadFromFile(cluster, input, clock), listing, (one) => listing.rejected.push(one));
+  const input = {
+    rulebook: new Rulebook(CONFIG, 'fra'),
+    records,
+    covers: coverageOf(listing, 'default', true),
+    approve,
+  };
+  const load = async () =>
+    spareUntold(await loadFromFile(cluster, input, clock), listing, (one) => listing.rejected.push(one));
   return applyToCluster({ api: cluster, load }, { clock, wait: false, onProgress() {} });
 }
 
@@ -143,18 +178,38 @@ it('leaves rows that are cut from a plain table to the guard', async () => {
 
 describe('the cause is named for', () => {
   it.each([
-    ['a page with a next and no count', pageOf([DEVICES[0]], { count: null, next: 'more' }), 'links to a next page'],
+    [
+      'a page with a next and no count',
+      pageOf([DEVICES[0]], { count: null, next: 'more' }),
+      'links to a next page',
+    ],
     ['the last page of a cursor', pageOf([DEVICES[2]], { count: null }), 'pages have no count'],
     ['devices alone', exportOf(DEVICES), 'lists no virtual machines'],
     ['virtual machines alone', pageOf(VMS), 'lists no devices'],
     ['an empty page', pageOf([]), 'does not show that it lists devices or virtual machines'],
     ['a foreign page', { hosts: [{ name: 'a' }], total: 9 }, 'holds 1 of 9 records', { records: 'hosts' }],
-    ['an error among pages', '{"hosts": [{"name": "a"}]}\n{"error": 500}', 'line 2 has nothing at "hosts"', { records: 'hosts' }],
-    ['a column that a mapping reads', 'name\na', "the Source's fields.zone needs", { fields: { zone: 'attributes.site' } }],
-    ['a part of a Node list', { kind: 'NodeList', metadata: { continue: 'x' }, items: [] }, 'links to a next page'],
+    [
+      'an error among pages',
+      '{"hosts": [{"name": "a"}]}\n{"error": 500}',
+      'line 2 has nothing at "hosts"',
+      { records: 'hosts' },
+    ],
+    [
+      'a column that a mapping reads',
+      'name\na',
+      "the Source's fields.zone needs",
+      { fields: { zone: 'attributes.site' } },
+    ],
+    [
+      'a part of a Node list',
+      { kind: 'NodeList', metadata: { continue: 'x' }, items: [] },
+      'links to a next page',
+    ],
   ])('%s', (_what, content, cause, source = {}) => {
     const listing = readWhole(content, source);
-    expect([...listing.rejected.map(({ message }) => message), ...listing.warnings, pruningLimit(listing)].join()).toContain(cause);
+    expect(
+      [...listing.rejected.map(({ message }) => message), ...listing.warnings, pruningLimit(listing)].join(),
+    ).toContain(cause);
     expect(['device-9', 'vm-9'].every(absenceFrom(listing))).toBe(false);
   });
 });

@@ -28,21 +28,41 @@ it.each([
 });
 
 it('tells secrets from facts with similar names', () => {
-  const secrets = ['ipmiPwd', 'API-Key', 'join_token', 'client_secret', 'ssh_key', 'rootpassword', 'snmp_community'];
+  const secrets = [
+    'ipmiPwd',
+    'API-Key',
+    'join_token',
+    'client_secret',
+    'ssh_key',
+    'rootpassword',
+    'snmp_community',
+  ];
   const facts = ['partition_key', 'bypass', 'secretary', 'tokenizer', 'compass', 'keyboard'];
-  const attributes = { ...Object.fromEntries([...secrets, ...facts].map((name) => [name, 'x'])), has_token: true };
+  const attributes = {
+    ...Object.fromEntries([...secrets, ...facts].map((name) => [name, 'x'])),
+    has_token: true,
+  };
   const [machine] = read([{ name: 'a', attributes, labels: { 'example.com/secret-store': 'csi' } }]).machines;
-  expect(Object.keys({ ...machine.attributes, ...machine.labels })).toEqual([...facts, 'has_token', 'example.com/secret-store']);
+  expect(Object.keys({ ...machine.attributes, ...machine.labels })).toEqual([
+    ...facts,
+    'has_token',
+    'example.com/secret-store',
+  ]);
 });
 
 it('keeps one that a Source maps by name', () => {
   const fields = { attributes: { token: 'attributes.token' } };
-  expect(readWhole('name,token\na,ring-4', { fields })).toMatchObject({ machines: [{ attributes: { token: 'ring-4' } }], warnings: [] });
+  expect(readWhole('name,token\na,ring-4', { fields })).toMatchObject({
+    machines: [{ attributes: { token: 'ring-4' } }],
+    warnings: [],
+  });
 });
 
 it('quotes none in a message about bad input', () => {
   expect(JSON.stringify(read(`name,password\na,half,${SECRET}`).rejected)).toMatch(/the text in column 3/);
-  expect(() => read(`[{"name": "a", "password": ${SECRET}}]`)).toThrow(/^f:1: invalid JSON: expected a value$/);
+  expect(() => read(`[{"name": "a", "password": ${SECRET}}]`)).toThrow(
+    /^f:1: invalid JSON: expected a value$/,
+  );
 });
 
 it('stores none from an event', async () => {

@@ -64,7 +64,11 @@ describe('fields', () => {
 });
 
 it('warns of a mapping that matches nothing', () => {
-  const fields = { zone: 'attributes.room', pool: 'attributes.pol', rack: ['attributes.shelf', 'attributes.site'] };
+  const fields = {
+    zone: 'attributes.room',
+    pool: 'attributes.pol',
+    rack: ['attributes.shelf', 'attributes.site'],
+  };
   expect(readWhole('name,room,site\na,,fra', { fields }).warnings).toEqual([
     expect.stringContaining("attributes.pol, which the Source's fields.pool needs; it matches nothing"),
     "f: the Source's fields.zone matches nothing: no record has a value at attributes.room",
@@ -98,7 +102,10 @@ describe('filter', () => {
 
   it('does not drop a record because the field that it tests is mistyped', () => {
     const listing = read([{ name: 'a', stat: 'active' }], { filter: { states: 'active' } });
-    expect(listing.rejected[0]).toEqual({ id: 'a', message: expect.stringContaining('did you mean "state"?') });
+    expect(listing.rejected[0]).toEqual({
+      id: 'a',
+      message: expect.stringContaining('did you mean "state"?'),
+    });
   });
 
   it('is an error when no record has the field that it tests, and a warning when none passes', () => {

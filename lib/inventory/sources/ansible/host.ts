@@ -46,7 +46,12 @@ function attributesOf(variables: unknown, source: SourceSpec, remarks: Remark[])
   return Object.fromEntries(attributes);
 }
 
-export function hostDraft(name: string, groups: Iterable<string>, wrapped: unknown, source: SourceSpec): Draft {
+export function hostDraft(
+  name: string,
+  groups: Iterable<string>,
+  wrapped: unknown,
+  source: SourceSpec,
+): Draft {
   const variables = unwrap(wrapped ?? {});
   const text = (key: string): string | undefined => variableText(ownField(variables, key));
   const settings = (what: 'label' | 'taint'): unknown[] => [
@@ -57,7 +62,8 @@ export function hostDraft(name: string, groups: Iterable<string>, wrapped: unkno
 
   const remarks: Remark[] = [];
   if (!labels) remarks.push(['node_labels are not read, as they are a template or not key=value, on', name]);
-  if (!taints) remarks.push(['node_taints are not read, as they are a template or not key=value:Effect, on', name]);
+  if (!taints)
+    remarks.push(['node_taints are not read, as they are a template or not key=value:Effect, on', name]);
   const tells = (fact: string): false | undefined =>
     (!labels && fact.startsWith('labels')) || (!taints && fact === 'taints') ? false : undefined;
   return {

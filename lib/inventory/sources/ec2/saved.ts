@@ -10,7 +10,9 @@ import { instanceDraft } from './draft.ts';
 
 /** A zone's name starts with its region's, in Local Zones too. */
 const regionOf = (instance: unknown): string | undefined =>
-  /^[a-z]+(-[a-z]+)+-\d+/.exec(textOf(ownField(ownField(instance, 'Placement'), 'AvailabilityZone')) ?? '')?.[0];
+  /^[a-z]+(-[a-z]+)+-\d+/.exec(
+    textOf(ownField(ownField(instance, 'Placement'), 'AvailabilityZone')) ?? '',
+  )?.[0];
 
 /** `--query` leaves reservations, or bare instances. */
 function instancesIn(document: unknown, isForced = false): unknown[] | undefined {
@@ -28,13 +30,17 @@ function savedDraft(saved: unknown, lacksTags: boolean): Draft {
   const instance = {
     ...(isRecord(saved) && saved),
     InstanceId: text('InstanceId'),
-    Placement: { ...(ownField(saved, 'Placement') as object), AvailabilityZone: text('Placement', 'AvailabilityZone') },
+    Placement: {
+      ...(ownField(saved, 'Placement') as object),
+      AvailabilityZone: text('Placement', 'AvailabilityZone'),
+    },
     Tags: itemsOf(ownField(saved, 'Tags')).map((tag) => ({
       Key: textOf(ownField(tag, 'Key')),
       Value: textOf(ownField(tag, 'Value')),
     })),
   } as Instance;
-  const isFromTags = (fact: string): boolean => /^(cluster|roles|pool|attributes\.(?!instance_type$|lifecycle$).*)$/.test(fact);
+  const isFromTags = (fact: string): boolean =>
+    /^(cluster|roles|pool|attributes\.(?!instance_type$|lifecycle$).*)$/.test(fact);
   const tells = (fact: string): false | undefined => (isFromTags(fact) ? false : undefined);
   return instanceDraft(instance, regionOf(saved) ?? '', lacksTags ? tells : undefined);
 }
@@ -52,12 +58,15 @@ export function savedInstances(document: unknown, { format }: SourceSpec): Docum
 
 /** One call lists one region. */
 export function identifySaved(documents: unknown[]): Identity {
-  const regions = new Set(documents.flatMap((one) => instancesIn(one, true)?.map(regionOf)).filter(isPresent));
+  const regions = new Set(
+    documents.flatMap((one) => instancesIn(one, true)?.map(regionOf)).filter(isPresent),
+  );
   return {
     format: 'ec2',
     title: 'the output of `aws ec2 describe-instances`',
     scope: {
-      includes: (_id, stored) => (stored?.region === undefined ? regions.size > 0 : regions.has(stored.region)),
+      includes: (_id, stored) =>
+        stored?.region === undefined ? regions.size > 0 : regions.has(stored.region),
       limit:
         regions.size > 0
           ? `stored machines outside ${someOf([...regions])} are not pruned, since the file lists no other region`

@@ -6,7 +6,8 @@ import type { SourceKind } from '../types.ts';
 
 const REGION_LABEL = 'topology.kubernetes.io/region';
 
-const isNode = (value: unknown): boolean => ownField(value, 'kind') === 'Node' && isRecord(ownField(value, 'metadata'));
+const isNode = (value: unknown): boolean =>
+  ownField(value, 'kind') === 'Node' && isRecord(ownField(value, 'metadata'));
 
 /** The items of a NodeList, which is what the API itself answers, name no kind. */
 function nodesIn(document: unknown, isForced: boolean): unknown[] | undefined {
@@ -24,7 +25,10 @@ function nodeDraft(node: unknown): Draft {
   const isReserved = ([key]: [string, unknown]): boolean => reservedFor(`label:${key}`) !== undefined;
   const taints = itemsOf(at('spec', 'taints'))
     .filter(isRecord)
-    .filter(({ key }) => !/^node\.kubernetes\.io\//.test(String(key)) && !reservedFor(`taint:${String(key)}:NoSchedule`));
+    .filter(
+      ({ key }) =>
+        !/^node\.kubernetes\.io\//.test(String(key)) && !reservedFor(`taint:${String(key)}:NoSchedule`),
+    );
   return {
     name: at('metadata', 'name'),
     roles: labels.filter(isRole).map(([key]) => key.slice(ROLE_PREFIX.length)),

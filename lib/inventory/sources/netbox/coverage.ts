@@ -4,7 +4,8 @@ import type { Scope } from '../../listing.ts';
 
 export const KIND_NAMES: Record<ObjectKind, string> = { device: 'devices', vm: 'virtual machines' };
 
-const own = (...fields: string[]): [string, string[]][] => fields.map((field) => [`attributes.${field}`, [field]]);
+const own = (...fields: string[]): [string, string[]][] =>
+  fields.map((field) => [`attributes.${field}`, [field]]);
 
 /** By a machine's fact, the fields that it is made from. */
 const FIELDS = new Map<string, string[]>([

@@ -76,7 +76,12 @@ function isNetboxExport(table: Table, { type, format }: SourceSpec): boolean {
   if (type === 'netbox') return !hasOurs || typical >= 6;
   if (typical >= 6) return foreignSigns(table, keys) < 2;
   // With one of our own titles, it takes more of NetBox's: a custom field may be called "Zone" too.
-  return typical >= 3 && !hasOurs && !titles.some((title) => LIKELY_NATIVE.test(title)) && foreignSigns(table, keys) === 0;
+  return (
+    typical >= 3 &&
+    !hasOurs &&
+    !titles.some((title) => LIKELY_NATIVE.test(title)) &&
+    foreignSigns(table, keys) === 0
+  );
 }
 
 /** Undefined when no column tells devices from virtual machines. Both have a Type. */
@@ -100,11 +105,16 @@ const UNREAD = 'not read, as the API does not give it; a Source can map record.C
  * the file shows it elsewhere, or a list of such names.
  */
 function objectColumns(table: Table, custom: string[]): Set<string> {
-  const names = new Set(['name', 'rack', 'device', 'site', 'cluster', 'tenant'].flatMap((field) => cellsOf(table, field)));
+  const names = new Set(
+    ['name', 'rack', 'device', 'site', 'cluster', 'tenant'].flatMap((field) => cellsOf(table, field)),
+  );
   const holdsObjects = (cell: string): boolean => {
     const items = cell.split(',');
     const known = items.filter((item) => names.has(item));
-    return known.some((item) => item !== withoutSuffix(item)) || (items.length > 1 && known.length === items.length);
+    return (
+      known.some((item) => item !== withoutSuffix(item)) ||
+      (items.length > 1 && known.length === items.length)
+    );
   };
   return new Set(custom.filter((field) => cellsOf(table, field).some(holdsObjects)));
 }
@@ -121,19 +131,27 @@ function rowReader(table: Table, kind: ObjectKind | undefined): (cells: string[]
   const fields = titles.map(fieldOf);
   const present = new Set(fields);
   // Owners came with their groups. Before that, "Owner" was a custom field.
-  const isBuiltIn = (field: string): boolean => BUILT_IN.has(field) || (field === 'owner' && present.has('owner_group'));
+  const isBuiltIn = (field: string): boolean =>
+    BUILT_IN.has(field) || (field === 'owner' && present.has('owner_group'));
   const custom = new Set(fields.filter((field) => field && !isBuiltIn(field)));
   const objects = objectColumns(table, [...custom]);
 
-  const tellsWithout = (rounded: string[]): Tells => (fact) => {
-    const [map, key = ''] = fact.split(/\.(.*)/s);
-    if (map === 'record') return present.has(fieldOf(key));
-    const has = (field: string): boolean => present.has(field) && !rounded.includes(field);
-    return tellsBuiltIn(fact, kind, has) ?? (map === 'attributes' ? custom.has(columnKey(key)) : undefined);
-  };
+  const tellsWithout =
+    (rounded: string[]): Tells =>
+    (fact) => {
+      const [map, key = ''] = fact.split(/\.(.*)/s);
+      if (map === 'record') return present.has(fieldOf(key));
+      const has = (field: string): boolean => present.has(field) && !rounded.includes(field);
+      return tellsBuiltIn(fact, kind, has) ?? (map === 'attributes' ? custom.has(columnKey(key)) : undefined);
+    };
 
   return (cells) => {
-    const [row, customFields, remarks, rounded]: [Draft, [string, unknown][], Remark[], string[]] = [{}, [], [], []];
+    const [row, customFields, remarks, rounded]: [Draft, [string, unknown][], Remark[], string[]] = [
+      {},
+      [],
+      [],
+      [],
+    ];
     fields.forEach((field, index) => {
       const [cell = '', title = ''] = [cells[index], titles[index]];
       if (!cell || !field) return;
@@ -168,7 +186,10 @@ export const exportReader: SourceKind['fromTable'] = (table, source) => {
   const objects = objectsOf(source);
   const kind = kindOfExport(titles.map(fieldOf)) ?? (objects.length === 1 ? objects[0] : undefined);
   if (!kind && titles.some((title) => columnKey(title) === 'id'))
-    throw new LineError(line, "cannot tell devices from virtual machines; export the Rack or VCPUs column too, or set the Source's objects");
+    throw new LineError(
+      line,
+      "cannot tell devices from virtual machines; export the Rack or VCPUs column too, or set the Source's objects",
+    );
   if (kind && !objects.includes(kind))
     throw new LineError(line, `lists ${KIND_NAMES[kind]}, which are not among the Source's objects`);
   return {

@@ -7,7 +7,8 @@ import { couldBeSecret, isSecretName } from '../../secret-fields.ts';
 const isRelatedObject = (value: unknown): value is Record<string, unknown> =>
   isRecord(value) && 'id' in value && /\/api\/.+\/[\w-]+\/$/.test(textOf(value.url) ?? '');
 
-const isChoice = (value: Record<string, unknown>): boolean => Object.keys(value).sort().join() === 'label,value';
+const isChoice = (value: Record<string, unknown>): boolean =>
+  Object.keys(value).sort().join() === 'label,value';
 
 /** Python prints a time with a space and `+00:00`, where the API has `T` and `Z`. */
 const apiTime = (text: string): string =>

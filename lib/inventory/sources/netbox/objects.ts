@@ -3,7 +3,18 @@ import { withoutPrefixLength } from '../../../model/api/machine.ts';
 import type { ObjectKind } from '../../../model/api/source.ts';
 import { compareText, isRecord } from '../../../util/hash.ts';
 import { rejected, type Admit, type RecordResult } from '../../admit.ts';
-import { ORIGIN, entriesOf, isPresent, itemsOf, ownField, textOf, type Draft, type Origin, type Remark, type Tells } from '../../draft.ts';
+import {
+  ORIGIN,
+  entriesOf,
+  isPresent,
+  itemsOf,
+  ownField,
+  textOf,
+  type Draft,
+  type Origin,
+  type Remark,
+  type Tells,
+} from '../../draft.ts';
 import { withDecimals } from '../../files/numbers.ts';
 import { SECRETS_LEFT_OUT } from '../../secret-fields.ts';
 import { tellsBuiltIn } from './coverage.ts';
@@ -47,7 +58,8 @@ function numberText(value: unknown): string | undefined {
 
 function attributesOf(object: NetboxObject, kind: ObjectKind | undefined, remarks: Remark[]): Draft {
   const custom = entriesOf(withDecimals(object.custom_fields)).map(
-    ([key, value]) => [key, customText(value, (inner) => remarks.push([SECRETS_LEFT_OUT, `${key}.${inner}`]))] as const,
+    ([key, value]) =>
+      [key, customText(value, (inner) => remarks.push([SECRETS_LEFT_OUT, `${key}.${inner}`]))] as const,
   );
   const builtIn = Object.entries({
     object: kind,

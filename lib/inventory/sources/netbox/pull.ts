@@ -47,7 +47,8 @@ async function* objectsIn(fetchPage: FetchPage, path: string): AsyncGenerator<Pa
 function usualParameters(source: SourceSpec): Record<string, string> {
   const needsContext = mentions(source, 'config_context');
   // Nautobot refuses a parameter that it does not know, and names related objects only at a depth of 1.
-  if (source.type === 'nautobot') return { sort: 'id', depth: '1', ...(needsContext && { include: 'config_context' }) };
+  if (source.type === 'nautobot')
+    return { sort: 'id', depth: '1', ...(needsContext && { include: 'config_context' }) };
   return { ordering: 'id', ...(!needsContext && { exclude: 'config_context' }) };
 }
 
@@ -83,14 +84,19 @@ export async function listNetbox(
         (offset) => fetchPage(kind, { id, limit: PAGE_SIZE, offset: String(offset) }),
         PATHS[kind],
       )) {
-        verdicts.set(netboxId(kind, String(object.id)), admitObject(object, kind, admit, wholeOrigin(object, kind)));
+        verdicts.set(
+          netboxId(kind, String(object.id)),
+          admitObject(object, kind, admit, wholeOrigin(object, kind)),
+        );
       }
     }
     return verdicts;
   };
   const all = (): Promise<RecordResults> => read(kinds.map((kind) => ({ kind, id: [] })));
   const some = (ids: string[]): Promise<RecordResults> =>
-    read(kinds.flatMap((kind) => chunk(keysOf(kind, ids, source), IDS_PER_REQUEST).map((id) => ({ kind, id }))));
+    read(
+      kinds.flatMap((kind) => chunk(keysOf(kind, ids, source), IDS_PER_REQUEST).map((id) => ({ kind, id }))),
+    );
 
   // Webhooks are dated by NetBox's clock. An answer is dated when it is ready, so the time is asked for first.
   const askedAt = Date.now();
@@ -105,5 +111,7 @@ export async function listNetbox(
 function keysOf(kind: ObjectKind, ids: string[], { type }: SourceSpec): string[] {
   const prefix = netboxId(kind, '');
   const suffixes = ids.filter((id) => id.startsWith(prefix)).map((id) => id.slice(prefix.length));
-  return suffixes.filter((suffix) => (type === 'nautobot' ? /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/ : /^\d+$/).test(suffix));
+  return suffixes.filter((suffix) =>
+    (type === 'nautobot' ? /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/ : /^\d+$/).test(suffix),
+  );
 }

@@ -99,7 +99,10 @@ export function webhookEvents(body: unknown, sourceName: string, source: SourceS
   if (measureExpansion(body).depth > MAX_NESTING) return { kind: 'rejected', reason: TOO_DEEP };
   if (changesMachines(body)) {
     if (isPulled(source)) return { kind: 'pull' };
-    return { kind: 'ignored', reason: `its machines follow a change to a ${quote(textOf(body.object_type ?? body.model) ?? '')} only if the Source has pull` };
+    return {
+      kind: 'ignored',
+      reason: `its machines follow a change to a ${quote(textOf(body.object_type ?? body.model) ?? '')} only if the Source has pull`,
+    };
   }
   const survey = new Survey(source);
   const judged = admitWebhook(body, source, admitter(source, survey));
