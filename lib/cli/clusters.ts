@@ -2,7 +2,7 @@
 import { uniq } from 'es-toolkit';
 import pMap from 'p-map';
 import { KubeconfigFile } from '../clusters/kubeconfig-file.ts';
-import { coverageOf, pruningLimit, type Listing, type Rejection } from '../inventory/listing.ts';
+import { coverageOf, type Listing, type Rejection } from '../inventory/listing.ts';
 import { KubeApi } from '../kubernetes/api.ts';
 import { withRoute } from '../kubernetes/endpoint.ts';
 import { ClusterError } from '../kubernetes/errors.ts';
@@ -16,7 +16,7 @@ import { systemClock } from '../util/clock.ts';
 import { canonicalJson } from '../util/hash.ts';
 import { InputError } from '../util/problem.ts';
 import { didYouMean, someOf } from '../util/text.ts';
-import { readConfig, readListing, recordsByCluster } from './inputs.ts';
+import { notePruningLimit, readConfig, readListing, recordsByCluster } from './inputs.ts';
 import type { Options } from './options.ts';
 import { note } from './output/terminal.ts';
 
@@ -93,12 +93,7 @@ export async function targetsOfFile(
   if (options.inventory === false && names.length === 0)
     throw new InputError('the kubeconfig has no current context; pass --cluster NAME');
 
-  const unsearched = kubeconfig.contexts.filter((one) => !names.includes(clusterSettings(config, one).name));
-  if (prune && unsearched.length > 0)
-    note(`Not pruning in ${someOf(unsearched)}, which neither the file nor a Cluster document names.`);
-
-  const limit = prune && pruningLimit(listing);
-  if (limit) note(`warning: ${limit}`);
+  if (prune) noteUnpruned(listing, names, config, kubeconfig);
 
   const covers = coverageOf(listing, source, prune);
   const onSpared = reporterFor(listing);
@@ -120,6 +115,13 @@ export async function targetsOfFile(
     return { name, open };
   });
   return { targets, listing };
+}
+
+function noteUnpruned(listing: Listing, searched: string[], config: Config, { contexts }: KubeconfigFile): void {
+  const unsearched = contexts.filter((one) => !searched.includes(clusterSettings(config, one).name));
+  if (unsearched.length > 0)
+    note(`Not pruning in ${someOf(unsearched)}, which neither the file nor a Cluster document names.`);
+  notePruningLimit(listing);
 }
 
 /** Counts a machine that was left alone among the bad records, once however often its cluster is read. */

@@ -1,7 +1,7 @@
 import { createReadStream } from 'node:fs';
 import { loadConfig } from '../config/load.ts';
 import { MAX_INVENTORY_BYTES, readFile } from '../inventory/files/read.ts';
-import { emptyListing, keyIn, type Listing } from '../inventory/listing.ts';
+import { emptyListing, keyIn, pruningLimit, type Listing } from '../inventory/listing.ts';
 import { aliasResolver, sourceSettings, type Config } from '../model/api/config.ts';
 import type { InventoryRecord } from '../model/api/machine.ts';
 import { rulesOf } from '../rules/intent.ts';
@@ -42,6 +42,11 @@ export async function readListing(options: Options, config: Config): Promise<Lis
   for (const { message } of listing.rejected.slice(0, 100)) note(`error: ${message}`);
   if (listing.rejected.length > 100) note(`error: and ${listing.rejected.length - 100} more bad records`);
   return listing;
+}
+
+export function notePruningLimit(listing: Listing): void {
+  const limit = pruningLimit(listing);
+  if (limit) note(`warning: ${limit}`);
 }
 
 /** A machine's own labels and taints reach its node only through a rule. */

@@ -2,9 +2,10 @@ import { isRecord } from '../util/hash.ts';
 
 /**
  * Whether the input has a place for a fact such as `rack`, `attributes.site` or `record.tags`, empty or not.
- * False means that it cannot tell the fact. Undefined means that only a value would show it.
+ * False: it cannot tell the fact. Null: it cannot, but a record of its kind may never have that fact.
+ * Undefined: only a value would show it.
  */
-export type Tells = (fact: string) => boolean | undefined;
+export type Tells = (fact: string) => boolean | null | undefined;
 
 /** Something in a record that its machine does not get: a sentence, and the field that it is about. */
 export type Remark = [text: string, field: string];

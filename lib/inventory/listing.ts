@@ -23,7 +23,7 @@ export interface Listing {
   /** What a file was read as. */
   format?: Format;
   warnings?: string[];
-  /** Set when the input is not whole, so that a machine's absence proves nothing. A warning says why. */
+  /** Set when the input is not whole, so that a machine's absence proves nothing. A warning or a rejection says why. */
   isPartial?: boolean;
   scope?: Scope;
   /** Whether the input cannot tell this fact of one of its machines, which is not to say that it has none. */

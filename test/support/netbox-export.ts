@@ -66,7 +66,7 @@ function columnsOf(object) {
 }
 
 /** All Data, or the columns that `isShown` keeps. */
-export function exportOf(objects, isShown = (_title: string) => true) {
+export function exportOf(objects, isShown: (title: string) => boolean = () => true) {
   const rows = objects.map(columnsOf);
   const titles = Object.keys(rows[0]).filter(isShown);
   const cell = (text) => (/[",\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text);

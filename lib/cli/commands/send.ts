@@ -2,7 +2,6 @@ import { Command } from 'commander';
 import { uniq } from 'es-toolkit';
 import pMap from 'p-map';
 import type { Deployment } from '../../aws/deployment.ts';
-import { pruningLimit } from '../../inventory/listing.ts';
 import { resolveEvent } from '../../inventory/order.ts';
 import { absentIds, keepUntold } from '../../inventory/stored.ts';
 import { aliasResolver } from '../../model/api/config.ts';
@@ -15,7 +14,7 @@ import { InputError } from '../../util/problem.ts';
 import { didYouMean, plural, quote, someOf } from '../../util/text.ts';
 import { findDeployment } from '../deployment.ts';
 import { EXIT } from '../exit.ts';
-import { readConfig, readListing } from '../inputs.ts';
+import { notePruningLimit, readConfig, readListing } from '../inputs.ts';
 import { stopOnSignal } from '../interruption.ts';
 import * as option from '../options.ts';
 import { note, print, printJson } from '../output/terminal.ts';
@@ -72,8 +71,7 @@ async function send(options: option.Options & { force?: boolean }): Promise<void
     : keepUntold(read, records, options.cluster ? ['cluster'] : []);
   if (warning) note(`warning: ${warning}; --force sends the records as they are`);
 
-  const limit = prune && pruningLimit(listing);
-  if (limit) note(`warning: ${limit}`);
+  if (prune) notePruningLimit(listing);
   const deleted = uniq([...listing.deleted, ...(prune ? absentIds(listing, records) : [])]);
   const events = eventsFor({ ...listing, deleted }, { source, force });
 

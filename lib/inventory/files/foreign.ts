@@ -1,6 +1,5 @@
 // Records of any JSON or YAML, found through a Source's `records`.
 import { machineFields } from '../../model/api/machine.ts';
-import { isRecord } from '../../util/hash.ts';
 import { ORIGIN, entriesOf, isPresent, splitList, textOf, type Draft, type Remark } from '../draft.ts';
 import { readPairs, readTaints } from '../spellings.ts';
 

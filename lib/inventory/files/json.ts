@@ -72,7 +72,7 @@ function readDocuments(body: string, firstLine: number, lines: Parsed['lines']):
       noteDecimal(open.at(-1) ?? {}, typed);
       add(typed, line);
     },
-    onSeparator: (_comma, offset, _length, line) => void (open.length === 1 && fail(offset, line)),
+    onSeparator: (_comma, offset, _length, line) => (open.length === 1 ? fail(offset, line) : undefined),
     onError(code, offset, _length, line) {
       const name = printParseErrorCode(code);
       // A tab inside quotes does no harm.

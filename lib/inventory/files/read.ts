@@ -131,6 +131,8 @@ function listingOf(open: (reading: Reading) => Contents, options: ReadOptions): 
     const stated = 'sequence' in verdict && verdict.sequence?.stated;
     if (stated && verdict.id !== undefined) (listing.stated ??= new Map()).set(verdict.id, stated);
   }
+  // Records that are all bad may be in another format, where their names are not their ids.
+  if (listing.machines.length === 0 && listing.rejected.length > 0) listing.isPartial = true;
   listing.warnings = [...warnings];
   survey.conclude(listing, file, forms);
   return { ...listing, ...identity };

@@ -53,7 +53,7 @@ function shownText({ v: value, s: style = 0 }: Cell, { styles, calculationProper
 
 function faultOf(address: string, { t: type, v: value, f: formula }: Cell): string | undefined {
   if (type === 'e') return `cell ${address} shows ${quote(String(value))}`;
-  const isPending = formula !== undefined && (value ?? null) === null;
+  const isPending = formula !== undefined && (value === undefined || value === null);
   return isPending
     ? `cell ${address} has a formula without a result; open the workbook and save it`
     : undefined;

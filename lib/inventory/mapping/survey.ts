@@ -131,14 +131,15 @@ export class Survey {
   }
 
   #isUntold(machine: Machine, fact: string, tells: Tells | undefined): boolean {
-    const isLacking = (input: Input): boolean => cannotTell(tells, input) || this.#isInNoRecord(input);
+    const isOpen = (one: string): boolean => tells?.(one) === false || tells?.(one) === null;
+    const isLacking = (input: Input): boolean => input.facts.some(isOpen) || this.#isInNoRecord(input);
     const sets = ({ fact: own }: Target): boolean =>
       own.endsWith('*') ? fact.startsWith(own.slice(0, -1)) : own === fact;
     // A whole map comes first, and a key that is named wins.
     const target = this.#targets.findLast(sets);
     if (target && unmet(target, isLacking).length > 0) return true;
-    if (!target || target.fact.endsWith('*')) return tells?.(fact) === false;
-    return factAt(machine, fact) === undefined && target.inputs.some((input) => cannotTell(tells, input));
+    if (!target || target.fact.endsWith('*')) return isOpen(fact);
+    return factAt(machine, fact) === undefined && target.inputs.some(({ facts }) => facts.some(isOpen));
   }
 
   /** Adds to a listing what its records lacked. `forms` has what each machine's record could tell, by id. */

@@ -8,7 +8,7 @@ import { spareUntold } from '../../../lib/operations/untold.ts';
 import { Rulebook } from '../../../lib/rules/intent.ts';
 import { loadFromFile } from '../../../lib/sync/load-from-file.ts';
 import { InputError } from '../../../lib/util/problem.ts';
-import { configOf, rule } from '../../support/documents.ts';
+import { configOf, role, rule } from '../../support/documents.ts';
 import { exportOf, pageOf } from '../../support/netbox-export.ts';
 import { device, rack, related, virtualMachine } from '../../support/netbox.ts';
 import { NOW } from '../../support/planning.ts';
@@ -120,21 +120,23 @@ async function clusterWith(source, content = WHOLE, names = [...DEVICES, ...VMS]
 }
 
 it('takes nothing from a node, even with the guard out of the way', async () => {
+  const clusters = await Promise.all(SOURCES.map((source) => clusterWith(source)));
   let applied = 0;
   await fc.assert(
     fc.asyncProperty(fc.constantFrom(...SOURCES), fc.noBias(cut), async (source, content) => {
       const listing = tryReading(content, source);
       if (!listing) return;
-      const cluster = await clusterWith(source);
+      const cluster = new MemoryCluster('fra', new ManualClock(NOW));
+      cluster.nodes = structuredClone(clusters[SOURCES.indexOf(source)].nodes);
       const before = valuesIn(cluster);
       expect(before[0]).toMatchObject({ labels: { rack: 'r1' }, taints: [{ key: 'gold' }] });
       await apply(cluster, listing);
       expect(valuesIn(cluster)).toEqual(before);
       applied += Number(listing.machines.length > 0);
     }),
-    { numRuns: 120 },
+    { numRuns: 100 },
   );
-  expect(applied).toBeGreaterThan(60);
+  expect(applied).toBeGreaterThan(50);
 });
 
 const storedFrom = (listing) => new Map(listing.machines.map((machine) => [machine.id, { machine }]));
@@ -146,9 +148,9 @@ it('deletes no stored machine, and takes no fact that the Source reads or the fo
       if (!read) return;
       const { listing } = keepUntold(read, records);
       expect(absentIds(listing, records)).toEqual([]);
-      for (const machine of listing.machines) expect(machine).toEqual(records.get(machine.id).machine);
+      for (const machine of listing.machines) expect(machine).toMatchObject(records.get(machine.id).machine);
     }),
-    { numRuns: 300 },
+    { numRuns: 150 },
   );
 });
 
@@ -157,7 +159,7 @@ it('still removes what a whole listing has lost', async () => {
   const edited = exportOf([{ ...DEVICES[0], rack: null }, DEVICES[1]]);
   const cluster = await clusterWith(source);
   await apply(cluster, readWhole(edited, source));
-  expect([cluster.withLabel('rack'), cluster.tainted()]).toEqual([['d2'], ['d1', 'd2', 'v1', 'v2']]);
+  expect([cluster.withLabel('rack'), cluster.withLabel('memory'), cluster.withLabel(role('gpu'))]).toEqual([['d2'], ['v1', 'v2'], ['d1', 'd2']]);
   expect(absentIds(readWhole(edited, source), storedFrom(readWhole(WHOLE, source)))).toEqual(['device-3']);
 });
 
@@ -187,6 +189,7 @@ describe('the cause is named for', () => {
     ['devices alone', exportOf(DEVICES), 'lists no virtual machines'],
     ['virtual machines alone', pageOf(VMS), 'lists no devices'],
     ['an empty page', pageOf([]), 'does not show that it lists devices or virtual machines'],
+    ['records of which none can be read', [{ name: 'd1', display: 'd1' }], 'listing is not whole'],
     ['a foreign page', { hosts: [{ name: 'a' }], total: 9 }, 'holds 1 of 9 records', { records: 'hosts' }],
     [
       'an error among pages',

@@ -101,7 +101,7 @@ function tellsOf(object: NetboxObject, kind: ObjectKind): Tells {
     const builtIn = tellsBuiltIn(fact, kind, has);
     if (builtIn !== undefined || map !== 'attributes') return builtIn;
     // A custom field may be one of devices alone.
-    return isRecord(object.custom_fields) && (Object.hasOwn(object.custom_fields, key) || undefined);
+    return isRecord(object.custom_fields) && (Object.hasOwn(object.custom_fields, key) || null);
   };
 }
 
