@@ -4,8 +4,8 @@ import { largerThan } from '../../util/limits.ts';
 export const MAX_INVENTORY_BYTES = 256 * 1024 * 1024;
 export const TOO_LARGE = largerThan(MAX_INVENTORY_BYTES);
 
-/** The XML of a workbook, which takes some thirty times as much memory. */
-export const MAX_UNPACKED_BYTES = 32 * 1024 * 1024;
+/** The XML of a workbook, which takes some fifty times as much memory. */
+export const MAX_UNPACKED_BYTES = 24 * 1024 * 1024;
 
 export const MAX_RECORDS = 1_000_000;
 export const MAX_LINES = 20_000_000;
