@@ -180,5 +180,5 @@ it('init --from-cluster describes what people set, and a plan of that changes no
   expect([
     nodes.flatMap(({ changes }) => changes.map(({ action }) => action)),
     nodes.flatMap(({ problems }) => problems),
-  ]).toEqual([Array(14).fill('adopt'), []]);
+  ]).toEqual([Array(13).fill('adopt'), []]);
 });

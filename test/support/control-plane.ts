@@ -10,6 +10,7 @@ import { Daemon } from '../../lib/local/daemon.ts';
  * `taint-eviction-controller`, `daemonset`, `replicaset` and `disruption`. Neither opens a port. Returns a function
  * that stops both.
  *
+ * The taint eviction controller finds a node's pods by an index that only the `daemonset` controller adds.
  * The scheduler needs Nodes with `status.allocatable.pods`. Pods need their namespace's `default` service account, which
  * the `serviceaccount` controller makes, and vanish without a kubelet only with `terminationGracePeriodSeconds: 0`.
  */

@@ -142,5 +142,7 @@ function stateOf(
   if (isHeld) return 'held';
   const isUnwritten = plan.changes.length > 0 && outcome?.result !== 'written';
   if (isUnwritten || plan.withheld.length > 0) return 'outOfSync';
-  return ['matched', 'selected', 'released'].includes(role) ? 'inSync' : 'notInInventory';
+  // With the last of its machine's values gone, rules on the Node may still reach it.
+  const isSelected = role === 'orphaned' && outcome?.after?.ownership?.machine === '';
+  return isSelected || ['matched', 'selected', 'released'].includes(role) ? 'inSync' : 'notInInventory';
 }

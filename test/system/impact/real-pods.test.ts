@@ -13,6 +13,7 @@ beforeAll(async () => {
   [cluster] = world.clusters;
   stop = await startControlPlane(world, cluster, [
     'taint-eviction-controller',
+    'daemonset',
     'replicaset',
     'serviceaccount',
   ]);
