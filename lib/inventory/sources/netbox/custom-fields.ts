@@ -12,8 +12,8 @@ const isChoice = (value: Record<string, unknown>): boolean =>
 
 /** Python prints a time with a space and `+00:00`, where the API has `T` and `Z`. */
 const apiTime = (text: string): string =>
-  /^\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(\.\d+)?[+-]\d\d:\d\d$/.test(text)
-    ? text.replace(' ', 'T').replace('+00:00', 'Z')
+  /^\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:?\d\d)$/.test(text)
+    ? text.replace(' ', 'T').replace(/\+00:?00$/, 'Z')
     : text;
 
 function withoutSecrets(value: unknown, onSecret: (key: string) => void): unknown {
