@@ -77,17 +77,18 @@ export async function joins(bench) {
       SELECTED,
       ...rules(metadata.labels['example.com/version']),
     );
-    const runs = [d.watch()];
+    // A long watch is still running when it is ended below.
+    const startWatch = () => void d.watch().catch(() => undefined);
+    startWatch();
     await sleep(5000);
     await d.send(upsert(machine(`never-${name}`)));
     let delays;
     const read = await bytesOf(async () => {
-      const ticks = sleep(55_000).then(() => every(60_000, () => void runs.push(d.tick(), d.watch())));
+      const ticks = sleep(55_000).then(() => every(60_000, () => (startWatch(), d.tick())));
       [delays] = await Promise.all([joinNodes(bench, d, name), heartbeats && beatHearts(bench), ticks]);
       await sleep(5000);
     });
     await d.functions.watch.kill();
-    await Promise.allSettled(runs);
     return { listings: (read / MINUTES + sweep / SWEEP_MINUTES) / listing, slowest: Math.max(...delays) };
   }
 

@@ -68,6 +68,8 @@ export async function targetsOfFile(
     readConfig(options.config),
     KubeconfigFile.load(options.kubeconfig),
   ]);
+  if (options.inventory === false && prune)
+    throw new InputError('--prune needs an inventory, whose other machines count as deleted');
   if (options.inventory === false && options.config === undefined)
     throw new InputError('--no-inventory needs rules; pass -c DIR');
   if (options.config === undefined) note('No -c was given, so only role labels are wanted.');

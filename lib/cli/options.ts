@@ -21,7 +21,7 @@ export const config = (): Option => new Option('-c, --config <dir>', 'the config
 export const inventory = (): Option =>
   new Option('-i, --inventory <file>', 'an inventory file, or - for standard input');
 export const noInventory = (): Option =>
-  new Option('--no-inventory', 'no machines: only rules with a nodeSelector apply').conflicts('prune');
+  new Option('--no-inventory', 'no machines: only rules with a nodeSelector apply');
 export const defaultCluster = (): Option =>
   new Option('--cluster <name>', 'the cluster of machines that name none');
 export const onlyCluster = (): Option => new Option('--cluster <name>', 'only this cluster');

@@ -27,6 +27,8 @@ export interface PlanContext {
   wasSynced?: (node: Node) => boolean;
   /** An earlier pass found that this machine is this node. */
   wasMatched?: (machineKey: string, node: Node) => boolean;
+  /** Since when the deployment has known the cluster. */
+  knownSince?: number;
   /** Since when the cluster has been on these rules. */
   rulesSince?: number;
   now: number;

@@ -46,7 +46,7 @@ export function concernsOf(summary: NodeSummary): Concern[] {
   ];
 }
 
-/** A node that nothing reaches may be a gap in the inventory while it is new. After that it is only counted. */
+/** A node that nothing reaches may be a gap in the inventory while it is new to us. After that it is only counted. */
 function notesOn({ plan, state }: NodeSummary, { context, records }: Snapshot): Concern[] {
   const { assignment } = plan.decision;
   if (intentOf(assignment)?.settlesAt)
@@ -57,7 +57,7 @@ function notesOn({ plan, state }: NodeSummary, { context, records }: Snapshot): 
     );
   if (state !== 'notInInventory' || assignment.role !== 'unmanaged') return [];
   const mayGetRecord = records.length > 0 || !context.rulebook.selectsNodes;
-  const isNew = mayGetRecord && context.now < plan.node.createdAt + DAY;
+  const isNew = mayGetRecord && context.now < Math.max(plan.node.createdAt, context.knownSince ?? 0) + DAY;
   return isNew || plan.isStarting ? concern('info', 'not-in-inventory', 'no machine matches this node') : [];
 }
 

@@ -52,20 +52,20 @@ describe('with no options', () => {
         TimeToLiveSpecification: { AttributeName: 'expires', Enabled: true },
       },
     ]);
-    expect(plain.all('Logs::LogGroup').map((group) => group.RetentionInDays)).toEqual([30, 30, 30]);
+    expect(plain.all('Logs::LogGroup').map((group) => group.RetentionInDays)).toEqual([30, 30, 30, 30]);
   });
 
   it('ticks each minute and never retries a tick', () => {
-    const sweep = plain.fn('sweep').id;
+    const scheduled = ['sweep', 'watch'].map((name) => plain.fn(name).id);
     expect(plain.all('Events::Rule')).toMatchObject([
       {
         ScheduleExpression: 'rate(1 minute)',
-        Targets: [{ Arn: sweep, RetryPolicy: { MaximumRetryAttempts: 0 } }],
+        Targets: scheduled.map((Arn) => ({ Arn, RetryPolicy: { MaximumRetryAttempts: 0 } })),
       },
     ]);
-    expect(plain.all('Lambda::EventInvokeConfig')).toMatchObject([
-      { FunctionName: sweep, MaximumRetryAttempts: 0 },
-    ]);
+    expect(plain.all('Lambda::EventInvokeConfig')).toMatchObject(
+      scheduled.map((FunctionName) => ({ FunctionName, MaximumRetryAttempts: 0 })),
+    );
   });
 
   it('has nothing that faces the internet', () => {

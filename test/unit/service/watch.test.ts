@@ -197,6 +197,7 @@ it('a scale-up flows, but a new rule that taints those young nodes is held', asy
 
 it('a node that nothing reaches needs attention for a day, and never where there is no inventory', async () => {
   const { sim, fra } = await synced(1);
+  await sim.clock.advance(25 * 3_600_000);
   for (const one of [fra, sim.clusters.ams])
     for (const age of [0, 25 * 3_600_000]) one.addNode(`aged-${age}`, { age });
   await sim.push(POOLS);
