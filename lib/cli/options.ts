@@ -24,7 +24,7 @@ export const config = (): Option => new Option('-c, --config <dir>', 'the config
 export const inventory = (): Option =>
   new Option('-i, --inventory <file>', 'an inventory file, or - for standard input');
 export const noInventory = (): Option =>
-  new Option('--no-inventory', 'no machines: only rules with a nodeSelector apply').conflicts('prune');
+  new Option('--no-inventory', 'no machines: only rules with a nodeSelector apply');
 export const format = (): Option =>
   new Option('--format <format>', "the inventory's format (default: told from its content)").choices(FORMATS);
 export const sheet = (): Option => new Option('--sheet <name>', 'the sheet of a workbook, by name or number');
