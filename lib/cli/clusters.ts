@@ -119,7 +119,12 @@ export async function targetsOfFile(
   return { targets, listing };
 }
 
-function noteUnpruned(listing: Listing, searched: string[], config: Config, { contexts }: KubeconfigFile): void {
+function noteUnpruned(
+  listing: Listing,
+  searched: string[],
+  config: Config,
+  { contexts }: KubeconfigFile,
+): void {
   const unsearched = contexts.filter((one) => !searched.includes(clusterSettings(config, one).name));
   if (unsearched.length > 0)
     note(`Not pruning in ${someOf(unsearched)}, which neither the file nor a Cluster document names.`);

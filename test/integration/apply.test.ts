@@ -4,6 +4,8 @@ import { configFolder, file, nodesync } from '../support/cli.ts';
 import { startClusters } from '../support/cluster.ts';
 import { fleet, names, role, rule } from '../support/documents.ts';
 import { eventually } from '../support/eventually.ts';
+import { exportOf } from '../support/netbox-export.ts';
+import { device, rack } from '../support/netbox.ts';
 import { nodeRequests, onFirst, proxyFor, writes } from '../support/proxy.ts';
 
 let world, cluster, proxy, kubeconfig;
@@ -310,4 +312,39 @@ it('exits 3 when it explains an invalid value', async () => {
   await cluster.addNode('w-1');
   const documents = [rule('r', { labels: { a: '${machine.rack}' } })];
   expect((await run('explain w-1', [{ name: 'w-1', rack: 'no spaces' }], documents)).status).toBe(3);
+});
+
+it("keeps a node's values when a NetBox export lacks their column, and names the format", async () => {
+  await cluster.addNode('w-1');
+  const devices = [
+    device(1, 'w-1', { rack: rack('R7', 'cage-4'), custom_fields: { bmc_password: 'do-not-copy' } }),
+  ];
+  const rules = [rule('r', { labels: { rack: '${machine.rack}' } })];
+  expect((await apply(exportOf(devices), rules)).stderr).toContain(
+    'as a NetBox export of devices (--format netbox)',
+  );
+  const labels = { [role('worker')]: '', rack: 'R7' };
+  expect(await cluster.labels('w-1')).toEqual(labels);
+
+  const cut = exportOf(devices, (title) => title !== 'Rack');
+  expect(await apply(cut, rules, '--prune')).toMatchObject({
+    status: 3,
+    stderr: expect.stringContaining('w-1 is left as it is: its label rack depends on rack'),
+  });
+  expect(await cluster.labels('w-1')).toEqual(labels);
+
+  const { json, stdout, stderr } = await run('explain w-1 -o json --format csv', exportOf(devices), rules);
+  expect([json.nodes[0].record.rack, stdout + stderr]).toEqual([
+    'R7 (cage-4)',
+    expect.not.stringContaining('do-not-copy'),
+  ]);
+});
+
+it('puts the labels and taints of an Ansible inventory on the node', async () => {
+  await cluster.addNode('w-1');
+  const hostvars = { 'w-1': { node_labels: ['disk=nvme'], node_taints: ['db=true:NoSchedule'] } };
+  const first = await apply({ _meta: { hostvars } }, [rule('r', { copyLabels: ['*'] })]);
+  expect(first.stderr).toContain('the taints of 1 machine reach no node, since no rule has copyTaints');
+  await apply({ _meta: { hostvars } }, [rule('r', { copyLabels: ['*'], copyTaints: ['*'] })]);
+  expect([await cluster.labels('w-1'), await taints('w-1')]).toEqual([{ disk: 'nvme' }, ['db']]);
 });

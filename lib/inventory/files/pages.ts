@@ -30,7 +30,11 @@ function fieldLike({ document }: Page, pattern: RegExp): unknown {
   return fields.find(([key]) => pattern.test(key))?.[1];
 }
 
-const hasNext = (page: Page): boolean => Boolean(fieldLike(page, NEXT));
+/** A link, a token or a flag. An Ansible group may be called `next` too. */
+function hasNext(page: Page): boolean {
+  const next = fieldLike(page, NEXT);
+  return Boolean(typeof next === 'object' ? ownField(next, 'href') : next);
+}
 
 function shortfallOf(pages: Page[]): Omit<Shortfall, 'line'> | undefined {
   const held = new Set(

@@ -1,5 +1,5 @@
 // Guesses the Source that would read a file which no format fits. The guess is only ever shown, never used.
-import { maxBy, uniq } from 'es-toolkit';
+import { maxBy, uniq, uniqBy } from 'es-toolkit';
 import { EVERY, writePath } from '../../model/api/record-path.ts';
 import { isRecord } from '../../util/hash.ts';
 import { printable } from '../../util/text.ts';
@@ -13,65 +13,61 @@ const MOST_KEYS = 200;
 const ADDRESS =
   /^((primary|private|internal|node|access)?(ip|ipv4|ipv6)(address(es)?)?|(internal)?address(es)?)$/;
 
-/** For each field, the keys that may hold it, the likeliest first. */
-const GUESSES: Record<string, RegExp[]> = {
-  name: [
-    /^(hostnameoverride|nodename)$/,
-    /^hostname$/,
-    /^(name|vm|(vm|server|machine|device|instance|computer)name)$/,
-    /^(fqdn|dnsname|server|node|machine|host|device|computer)$/,
-  ],
-  id: [/^(sysid|uuid)$/],
-  roles: [/^(node)?roles?$/],
-  zone: [/^(availability)?zone$/],
-  rack: [/^rack$/],
-  addresses: [ADDRESS],
-  labels: [/^(node)?labels$/],
-  taints: [/^(node)?taints$/],
+/** The keys that may hold a machine's name, the likeliest first. */
+const NAMES = [
+  /^(hostnameoverride|nodename)$/,
+  /^hostname$/,
+  /^(name|vm|(vm|server|machine|device|instance|computer)name)$/,
+  /^(fqdn|dnsname|server|node|machine|host|device|computer)$/,
+];
+
+const OTHER_FIELDS = {
+  id: /^(sysid|uuid)$/,
+  roles: /^(node)?roles?$/,
+  zone: /^(availability)?zone$/,
+  rack: /^rack$/,
+  addresses: ADDRESS,
+  labels: /^(node)?labels$/,
+  taints: /^(node)?taints$/,
 };
 
 const bare = (key = ''): string => key.toLowerCase().replace(/[^a-z0-9]/g, '');
 
-/** The paths of a record's values, two maps deep. */
-function pathsIn(value: unknown, depth = 2): string[][] {
-  return entriesOf(value)
-    .slice(0, MOST_KEYS)
-    .flatMap(([key, item]) => [
-      [key],
-      ...(depth > 1 ? pathsIn(item, depth - 1).map((path) => [key, ...path]) : []),
-    ]);
+type Path = string[];
+
+/** The paths of the records' values, two maps deep, the shorter first. */
+function pathsIn(records: unknown[]): Path[] {
+  const keysOf = (value: unknown): [string, unknown][] => entriesOf(value).slice(0, MOST_KEYS);
+  const paths = records
+    .flatMap(keysOf)
+    .flatMap(([key, item]) => [[key], ...keysOf(item).map(([inner]) => [key, inner])]);
+  return uniqBy(paths, writePath).sort((a, b) => a.length - b.length);
 }
 
 function guessFields(records: unknown[], isKeyed: boolean): Record<string, string[]> {
-  const paths = [
-    ...new Map(records.flatMap((record) => pathsIn(record)).map((path) => [writePath(path), path])).values(),
-  ];
-  const hasText = (path: string[], record: unknown): boolean => textOf(valueAt(record, path)) !== undefined;
-  const like = (pattern: RegExp): string[][] =>
-    paths.filter((path) => pattern.test(bare(path.at(-1)))).sort((a, b) => a.length - b.length);
+  const paths = pathsIn(records);
+  const like = (pattern: RegExp): Path[] => paths.filter((path) => pattern.test(bare(path.at(-1))));
+  // `zone: {name: fra}` names the zone, and not the machine.
+  const namesOfOthers = paths.filter(([key, inner]) => inner === 'name' && key !== 'metadata');
 
-  const fields: Record<string, string[][]> = {};
-  for (const [field, patterns] of Object.entries(GUESSES)) {
-    const found = patterns.flatMap(like).filter((path) => field !== 'id' || path.length === 1);
-    // `zone: {name: fra}` names the zone, and not the machine.
-    const named = found.map(
-      (path) => like(/^name$/).find(([first]) => first === path[0] && field !== 'name') ?? path,
-    );
-    fields[field] =
-      field === 'name'
-        ? found.filter(([first, second]) => !second || first === 'metadata' || second !== 'name')
-        : named.slice(0, 1);
-    if (['labels', 'taints', 'addresses'].includes(field)) fields[field] = found.slice(0, 1);
-  }
-  // Enough alternatives for every record to have a name. Installers take the address where there is none.
-  const names = [...(fields.name ?? []), ...(isKeyed ? [['_key']] : []), ...(fields.addresses ?? [])];
-  fields.name = names.filter((path) =>
-    records.some((record) => names.find((one) => hasText(one, record)) === path),
-  );
+  // Installers take the address where there is no name. Keep as many alternatives as the records need.
+  const names = [
+    ...NAMES.flatMap(like).filter((path) => !namesOfOthers.includes(path)),
+    ...(isKeyed ? [['_key']] : []),
+    ...like(ADDRESS),
+  ];
+  const used = records.map((record) => names.find((path) => textOf(valueAt(record, path)) !== undefined));
+  const others = Object.entries(OTHER_FIELDS).map(([field, pattern]): [string, Path[]] => [
+    field,
+    like(pattern)
+      .slice(0, 1)
+      .map((path) => namesOfOthers.find(([key]) => key === path.join()) ?? path),
+  ]);
+  const fields = [['name', names.filter((path) => used.includes(path))] as const, ...others];
   return Object.fromEntries(
-    Object.entries(fields).flatMap(([field, from]) =>
-      from.length > 0 ? [[field, from.map((path) => `record${writePath(path)}`)]] : [],
-    ),
+    fields
+      .filter(([, from]) => from.length > 0)
+      .map(([field, from]) => [field, from.map((path) => `record${writePath(path)}`)]),
   );
 }
 
@@ -104,30 +100,34 @@ function sourceText(name: string, lines: string[], fields: Record<string, string
   ].join('\n');
 }
 
+interface Candidate {
+  path: Path;
+  records: unknown[];
+  fields: Record<string, string[]>;
+}
+
+/** Zero for records that cannot be machines. */
+function likelihood({ path, fields }: Candidate): number {
+  // Any map of maps has keys, so those alone show nothing.
+  const facts = Object.values(fields).filter(([first]) => first !== 'record._key').length;
+  if (!fields.name || facts === 0) return 0;
+  const isWellNamed = path.some((step) =>
+    /(host|node|machine|server|instance|vm|device|item|result)s?$/i.test(step),
+  );
+  return facts + (isWellNamed ? 2 : 0) - (path.at(-1) === EVERY ? 0.5 : 0);
+}
+
 export function suggestForDocuments(documents: unknown[], sourceName: string): string | undefined {
   const some = documents.slice(0, SAMPLE);
-  const paths = new Map(
-    [...some.flatMap((document) => listsIn(document)), []].map((path) => [writePath(path), path]),
-  );
-  const candidates = [...paths.values()].slice(-MOST_KEYS).map((path) => {
+  const paths = uniqBy([...some.flatMap((document) => listsIn(document)), []], writePath);
+  const candidates = paths.slice(-MOST_KEYS).map((path): Candidate => {
     const records = some
       .flatMap((document) => [valueAt(document, path)].flat().slice(0, SAMPLE))
       .filter(isRecord);
-    const fields = guessFields(records, path.at(-1) === EVERY);
-    const isLikely = path.some((step) =>
-      /(host|node|machine|server|instance|vm|device|item|result)s?$/i.test(step),
-    );
-    // Any map of maps has keys, so those alone show nothing.
-    const facts = Object.values(fields).filter(([first]) => first !== 'record._key').length;
-    return {
-      path,
-      records,
-      fields,
-      points: fields.name && facts > 0 ? facts + 2 * Number(isLikely) - Number(path.at(-1) === EVERY) / 2 : 0,
-    };
+    return { path, records, fields: guessFields(records, path.at(-1) === EVERY) };
   });
-  const best = maxBy(candidates, ({ points }) => points);
-  if (!best?.points) return undefined;
+  const best = maxBy(candidates, likelihood);
+  if (!best || likelihood(best) === 0) return undefined;
 
   const path = writePath(best.path).replace(/^\./, '');
   const lines = [`  records: ${/^\w[\w.*-]*$/.test(path) ? path : JSON.stringify(path || '.')}`];
@@ -142,7 +142,7 @@ export function suggestForDocuments(documents: unknown[], sourceName: string): s
 }
 
 const nameColumn = (titles: string[]): string | undefined =>
-  GUESSES.name?.flatMap((pattern) => titles.filter((title) => pattern.test(bare(title))))[0];
+  NAMES.flatMap((pattern) => titles.filter((title) => pattern.test(bare(title))))[0];
 
 /** How much a row looks like the header of a table of machines, whatever it calls their names. */
 export const foreignHeaderScore = (cells: string[]): number =>

@@ -119,6 +119,18 @@ describe('a file in S3', () => {
     expect(await confirmGone(['w-2'])).toEqual(['w-2']);
   });
 
+  it("is read through the Source's records, whatever wrote it", async () => {
+    await put('outputs.json', JSON.stringify({ workers: { value: [{ name: 'w-1', cores: 8 }] } }));
+    await expect(pull('outputs.json')).rejects.toThrow('`nodesync validate -i FILE` suggests a Source');
+    const mapping = { records: 'workers.value', fields: { pool: 'c${record.cores}' } };
+    const { listing } = await list({
+      type: 's3',
+      pull: { bucket: 'fleet', key: 'outputs.json' },
+      ...mapping,
+    });
+    expect(listing.machines).toMatchObject([{ name: 'w-1', pool: 'c8' }]);
+  });
+
   it('confirms nothing as gone when it is cut short', async () => {
     await put('cut.csv', 'name,roles\nw-1,web\nw-');
     expect(await (await pull('cut.csv')).confirmGone(['w-2'])).toEqual([]);

@@ -16,6 +16,11 @@ it('reads groups as roles and variables as attributes, without passwords', () =>
   ]);
 });
 
+it('takes no group for the link or the count of a page', () => {
+  const list = { _meta: { hostvars: {} }, next: { hosts: ['a'] }, total: { hosts: ['a'] } };
+  expect(read(list)).toMatchObject({ machines: [{ roles: ['next', 'total'] }], rejected: [] });
+});
+
 it('survives groups that contain each other', () => {
   const list = { _meta: { hostvars: {} }, a: { children: ['b'] }, b: { children: ['a'], hosts: ['w-1'] } };
   expect(read(list).machines).toEqual([machine('w-1', { roles: ['a', 'b'] })]);

@@ -159,7 +159,11 @@ it('still removes what a whole listing has lost', async () => {
   const edited = exportOf([{ ...DEVICES[0], rack: null }, DEVICES[1]]);
   const cluster = await clusterWith(source);
   await apply(cluster, readWhole(edited, source));
-  expect([cluster.withLabel('rack'), cluster.withLabel('memory'), cluster.withLabel(role('gpu'))]).toEqual([['d2'], ['v1', 'v2'], ['d1', 'd2']]);
+  expect([cluster.withLabel('rack'), cluster.withLabel('memory'), cluster.withLabel(role('gpu'))]).toEqual([
+    ['d2'],
+    ['v1', 'v2'],
+    ['d1', 'd2'],
+  ]);
   expect(absentIds(readWhole(edited, source), storedFrom(readWhole(WHOLE, source)))).toEqual(['device-3']);
 });
 

@@ -17,7 +17,8 @@ const regionOf = (instance: unknown): string | undefined =>
 /** `--query` leaves reservations, or bare instances. */
 function instancesIn(document: unknown, isForced = false): unknown[] | undefined {
   const reservations = ownField(document, 'Reservations');
-  if (Array.isArray(reservations)) return itemsOf(reservations).flatMap((one) => itemsOf(ownField(one, 'Instances')));
+  if (Array.isArray(reservations))
+    return itemsOf(reservations).flatMap((one) => itemsOf(ownField(one, 'Instances')));
   const instances = ownField(document, 'Instances');
   if (Array.isArray(instances)) return itemsOf(instances);
   const isInstance = isRecord(document) && 'InstanceId' in document && (isForced || 'Placement' in document);

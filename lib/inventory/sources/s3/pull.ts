@@ -28,7 +28,11 @@ export async function listS3(source: S3Source, signal: AbortSignal, read: ReadFi
   const bytes = await download(source.pull, signal).catch((cause: unknown) => {
     throw new Error(`${name}: ${messageOf(cause)}`, { cause });
   });
-  const listing = await read(bytes, { name, source });
+  const listing = await read(bytes, { name, source }).catch((cause: unknown) => {
+    // A source's error is shown on one line, which has no room for a suggested Source.
+    const advice = '. `nodesync validate -i FILE` suggests a Source for it';
+    throw new Error(messageOf(cause).replace(/\. This Source would.*/s, advice), { cause });
+  });
   // An object is replaced whole, so nothing can have shifted.
   const isGone = absenceFrom({ ...listing, scope: undefined });
   return { listing, startedAt, confirmGone: (ids) => Promise.resolve(ids.filter(isGone)) };
