@@ -288,7 +288,7 @@ describe('--prune', () => {
       path.includes('continue=') ? { status: 500, body: 'etcd is down' } : { status: 200, body: page };
     expect(await apply(machines.slice(1), [], '--prune')).toMatchObject({
       status: 1,
-      stderr: 'error: cluster edge: etcd is down (500)\n',
+      stderr: expect.stringMatching(/^Read .*\nerror: cluster edge: etcd is down \(500\)\n$/),
     });
     expect(writes(proxy)).toEqual([]);
   });
