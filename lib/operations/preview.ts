@@ -49,7 +49,11 @@ export function previewOf(
     const stored = await loadFromTable(deployment, cluster, subjects);
     const snapshot = {
       ...stored,
-      context: { ...stored.context, alwaysReadsPods: true, ...(proposed && { rulesSince: readAt }) },
+      context: {
+        ...stored.context,
+        alwaysReadsPods: true,
+        ...(proposed && { rulesSince: readAt, backsOutOf: undefined }),
+      },
     };
     if (api) return snapshot;
 

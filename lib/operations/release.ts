@@ -21,6 +21,7 @@ export interface ReleaseRequest {
   node?: string;
   rulebook: Rulebook;
   takeOver: boolean;
+  approve: boolean;
 }
 
 function assignmentsFor(
@@ -43,10 +44,10 @@ function assignmentsFor(
   });
 }
 
-/** A release is asked for by name, so the guard does not hold it. The rollout's budget still applies. */
+/** A release is asked for by name, so the guard holds it only for harm to pods. The rollout's budget still applies. */
 export function loaderForRelease(api: KubeApi, request: ReleaseRequest, clock: Clock): Required<Loader> {
   const load = async (): Promise<Snapshot> => {
-    const input = { ...request, records: [], covers: () => false, approve: true };
+    const input = { ...request, records: [], covers: () => false };
     const snapshot = await loadFromFile(api, input, clock);
     const assigned = assignmentsFor(snapshot.nodes, request, api.cluster);
     return {

@@ -27,6 +27,10 @@ export interface PlanContext {
   wasSynced?: (node: Node) => boolean;
   /** An earlier pass found that this machine is this node. */
   wasMatched?: (machineKey: string, node: Node) => boolean;
+  /** The revisions that the last push backed out of, if it was a rollback. */
+  backsOutOf?: number[];
+  /** The file has no machine, so rules on Nodes are all that the user expects to see. */
+  hasNoInventory?: boolean;
   /** Since when the deployment has known the cluster. */
   knownSince?: number;
   /** Since when the cluster has been on these rules. */

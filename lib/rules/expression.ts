@@ -6,7 +6,7 @@ import { didYouMean, quote } from '../util/text.ts';
 import type { RuleBudget } from './budget.ts';
 import { FACT_NAMES, type Subject } from './facts.ts';
 import { metered } from './metering.ts';
-import { NODE_FACT_NAMES, mayRead } from './node-facts.ts';
+import { NODE_FACT_NAMES, NODE_INFO_NAMES, mayRead } from './node-facts.ts';
 import { childrenOf, isAccess, isLoop, literalPatterns } from './syntax.ts';
 
 /** With `settling`, a condition has just changed. With `lacking`, the Node lacks a fact. */
@@ -162,6 +162,8 @@ function nodeFact(field: string | undefined, key: string | undefined): string {
     throw new Error(
       `a node has no ${quote(field)}${didYouMean(field, NODE_FACT_NAMES) || `, only ${NODE_FACT_NAMES.join(', ')}`}`,
     );
+  if (field === 'info' && key !== undefined && !NODE_INFO_NAMES.includes(key))
+    throw new Error(`node.info has no ${quote(key)}, only ${NODE_INFO_NAMES.join(', ')}`);
   const fact = ['node', field, key].filter((part) => part !== undefined).join('.');
   if (fact === 'node.capacity.pods')
     throw new Error('the capacity for pods is hidden, since it follows the kubelet configuration');

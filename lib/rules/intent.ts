@@ -29,6 +29,8 @@ export interface Intent extends Settings {
 export interface Observed {
   node: Node;
   now: number;
+  /** It runs no pod yet and has nothing that could flap, so its conditions count at once. */
+  isStarting?: boolean;
 }
 
 /** A machine's place, when a Pool document describes its pool. */
@@ -80,9 +82,7 @@ export class Rulebook {
       .map((rule) => ({ rule, budget: new RuleBudget() }));
     this.#files = filesForCluster(config.kubeletFiles, names);
     this.selectsNodes = this.#rules.some(({ rule }) => rule.selectsNodes);
-    this.readsStatus = this.#rules.some(
-      ({ rule }) => mayRead(rule.facts, 'node.conditions') || readsDevices(rule.facts),
-    );
+    this.readsStatus = this.#rules.some(({ rule }) => rule.readsConditions || readsDevices(rule.facts));
     this.#readsNodes = this.#rules.some(({ rule }) => rule.readsNode);
     this.#isExclusive = compileRemoval(this.cluster.exclusivePrefixes.map(prefixPattern));
   }
@@ -92,7 +92,9 @@ export class Rulebook {
     const node = observed?.node;
     const machine = record && factsOf(record, this.cluster.name || undefined, place?.failureDomain);
     const settling =
-      observed && this.#readsNodes ? settlingConditions(observed.node, observed.now) : undefined;
+      observed && this.#readsNodes
+        ? settlingConditions(observed.node, observed.isStarting ? Infinity : observed.now)
+        : undefined;
     const subject: Subject = {
       machine,
       node: settling && node && nodeFactsOf(node),

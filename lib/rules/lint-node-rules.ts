@@ -66,7 +66,7 @@ export function nodeRuleFaults(spec: RuleSpec): FieldIssue[] {
     ...issue(
       ['kubelet'],
       setsKubelet &&
-        mayRead(rule.facts, 'node.conditions') &&
+        rule.readsConditions &&
         'a rule that reads conditions cannot set this, since a restart changes them',
     ),
     ...issue(

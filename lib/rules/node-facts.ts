@@ -18,6 +18,19 @@ export interface NodeFacts {
 
 export const NODE_FACT_NAMES = ['name', 'providerId', 'labels', 'capacity', 'conditions', 'info'];
 
+export const NODE_INFO_NAMES = [
+  'architecture',
+  'operatingSystem',
+  'osImage',
+  'kernelVersion',
+  'containerRuntimeVersion',
+  'kubeletVersion',
+  'kubeProxyVersion',
+  'machineID',
+  'systemUUID',
+  'bootID',
+];
+
 /** How long a condition must have stood before it counts. */
 const SETTLING_TIME = MINUTE;
 

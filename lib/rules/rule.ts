@@ -41,6 +41,7 @@ export interface Rule extends Matcher {
   removes?: Removal;
   /** It goes by something that a kubelet can say of itself. */
   readsNode: boolean;
+  readsConditions: boolean;
   kubelet: KubeletLeaf[];
   uncheckedKubeletFields: string[];
   kubeletHash: string;
@@ -75,6 +76,7 @@ export function compileRule({ name, origin, spec }: Named<RuleSpec>): Rule {
     priority: spec.priority,
     facts,
     readsNode: matcher.selectsNodes || mayRead(facts, 'node'),
+    readsConditions: mayRead(facts, 'node.conditions'),
     settings,
     computedLabels,
     copiesLabel: spec.copyLabels.length > 0 ? globMatcher(spec.copyLabels) : undefined,

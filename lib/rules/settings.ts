@@ -17,6 +17,8 @@ export interface Wanted {
   /** Set when that is a NodeRule. */
   ruleName?: string;
   once?: boolean;
+  /** The rule goes by a condition. */
+  isTransient?: boolean;
 }
 
 export interface Settings {
@@ -73,7 +75,13 @@ export function addRuleSettings(into: Settings, subject: Subject, matched: Match
     } else {
       const once =
         kindOf(id) === 'taint' && entry.rule.settings.some((setting) => setting.id === id && setting.once);
-      want(into, id, { value: entry.value, rule: entry.rule.title, ruleName: entry.rule.name, once });
+      want(into, id, {
+        value: entry.value,
+        rule: entry.rule.title,
+        ruleName: entry.rule.name,
+        once,
+        isTransient: entry.rule.readsConditions || undefined,
+      });
     }
   }
   if (unnamed.length + removers.length === 0) return;

@@ -31,6 +31,7 @@ export async function loadFromFile(
     owner: CLI_OWNER,
     readOnly: cluster.mode === 'observe',
     ignoresUnmanagedNodes: true,
+    hasNoInventory: records.length === 0,
     alwaysReadsPods: true,
     now: clock.now(),
   };

@@ -74,6 +74,7 @@ export async function loadFromTable(
     checksPodAccess: !partial && status.podAccess !== true,
     wasSynced: syncedAmong(index, status.sweptAt),
     wasMatched: matchedIn(index),
+    backsOutOf: cluster.fleet.rollback?.from,
     knownSince: cluster.binding?.since,
     rulesSince: rulesSince(cluster, clock.now()),
     now: clock.now(),

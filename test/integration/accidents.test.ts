@@ -189,6 +189,7 @@ describe('a repair opens no hole', () => {
     const { id } = (await d.status('fra')).hold;
     for (const args of [[''], [id, '--node', ''], [id, '--rule', 'teir']])
       expect((await d.cli('approve', ...args)).status).toBe(2);
+    expect((await d.cli('approve', id, '--selector', 'rack=r0', '--selector', 'tier')).status).toBe(2);
     const { json } = await d.cli('approve', id, '--node', 'n0,n2', '--key', 'tier', '-o', 'json');
     expect(json.approved).toMatchObject([{ id, nodes: 2, left: 3, by: expect.stringContaining('@') }]);
     expect(await where(({ metadata }) => metadata.labels.tier)).toEqual(['n1', 'n3', 'n4']);

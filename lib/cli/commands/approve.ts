@@ -102,7 +102,11 @@ export const command = new Command('approve')
   )
   .argument('[id]', 'the id from `nodesync status`, or a cluster (default: every held change)')
   .option('--node <names>', 'only on these nodes', option.list)
-  .option('--selector <selector>', 'only on nodes with these labels, such as rack=r7')
+  .option(
+    '--selector <selector>',
+    'only on nodes with these labels, such as rack=r7',
+    (text, earlier?: string) => (earlier === undefined ? text : `${earlier},${text}`),
+  )
   .option(
     '--key <keys>',
     'only changes to these labels, annotations or taints, or to the cordon',

@@ -143,7 +143,7 @@ function explain(name: string, { nodes, awaited, snapshot }: ClusterPlan): Expla
 }
 
 const REMARKS: Record<string, string | undefined> = {
-  unmanaged: 'no machine matches this node, and no rule selects it',
+  unmanaged: 'no machine matches this node',
   orphaned: 'its machine has left the inventory',
   paused: 'it is annotated nodesync.io/paused, and left alone',
 };

@@ -13,11 +13,11 @@ import { note, print, printJson, progress } from '../output/terminal.ts';
 
 async function run(
   node: string | undefined,
-  options: option.Options & { keep?: boolean; dryRun?: boolean },
+  options: option.Options & { keep?: boolean; dryRun?: boolean; approve?: boolean },
 ): Promise<void> {
   const { api, rulebook } = await connectToOne(options, await readConfig(options.config));
   const { name } = rulebook.cluster;
-  const request = { node, rulebook, takeOver: options.takeOver ?? false };
+  const request = { node, rulebook, takeOver: options.takeOver ?? false, approve: options.approve ?? false };
 
   if (options.dryRun) {
     const result = await planFor(loaderForRelease(api, request, systemClock));
@@ -44,6 +44,7 @@ async function run(
     verb: 'released',
     isUnfinished,
   });
+  if (result.hold) note('If the held change is intended, run this again with --approve.');
 }
 
 export const command = new Command('release')
@@ -54,6 +55,7 @@ export const command = new Command('release')
   .argument('[node]')
   .option('--keep', 'drop only the ownership, and leave every value')
   .addOption(new Option('--dry-run', 'show the way back, and change nothing').conflicts('keep'))
+  .option('--approve', 'carry out changes that the guard would hold for what they do to pods')
   .option('--cluster <name>', "the cluster (default: the kubeconfig's current context)")
   .addOption(option.kubeconfig())
   .addOption(option.config())

@@ -46,9 +46,11 @@ export const ownershipSchema = openObject({
   owned: bySetting<number>('number'),
   /** Values that others had set before nodesync adopted, overwrote or removed them. */
   found: bySetting<string>('string').optional(),
+  /** The rule revision under which each was found, so that a rollback can put it back. */
+  foundUnder: bySetting<number>('number').optional(),
   /** Add-once taints that have had their turn, with the value that tells ours from a later one of somebody's. */
   once: bySetting<string>('string').optional(),
-  /** Labels that went ahead while another part of their edit was held. Taking them back needs no approval. */
+  /** What a condition brought, or went ahead while another part of its edit was held. Taking them back needs no approval. */
   provisional: z.array(z.string()).optional(),
   /** Our cordon is a drain's, and goes with the drain even if the machine has gone. */
   drain: z.boolean().optional(),

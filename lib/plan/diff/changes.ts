@@ -39,6 +39,8 @@ export interface Change {
   /** The name of the NodeRule that sets the value. */
   rule?: string;
   once?: boolean;
+  /** Its rule goes by a condition, so it is expected to go again. */
+  isTransient?: boolean;
   /** Could cost pods their node or their traffic, so it waits for the guard. */
   disruptive: boolean;
 }
@@ -91,7 +93,7 @@ function isDisruptive(id: SettingId, before: string | undefined, after: string |
   return kindOf(id) === 'label' ? before !== undefined || id === NO_LOAD_BALANCER : keepsPodsOff(id);
 }
 
-/** Whether we added this label within a day, while another part of the same edit was held. */
+/** Whether we added this within a day, for a condition or while another part of the same edit was held. */
 export const isProvisional = ({ ownership }: Node, id: SettingId, now: number): boolean =>
   ownership?.provisional?.includes(id) === true && now - (ownership.owned[id] ?? 0) * SECOND < DAY;
 
@@ -107,7 +109,11 @@ export function differences(node: Node, goal: Goal, rules: Rules, whyUnwanted: W
     };
     if (action === 'skip') difference.problems.push(...skipped(node, id, wanted));
     else if (action)
-      difference.changes.push({ ...change(node, id, action, wanted.value, why), once: wanted.once });
+      difference.changes.push({
+        ...change(node, id, action, wanted.value, why),
+        once: wanted.once,
+        isTransient: wanted.isTransient,
+      });
   }
 
   for (const id of ownedIds(node)) {
@@ -139,6 +145,23 @@ export function restorations(node: Node, keep: (id: SettingId) => boolean): Chan
         reason: 'as it was found',
       });
     });
+}
+
+/** After a rollback, what the revisions that it backs out of adopted, overwrote or removed is put back as it was found. */
+export function withRestorations(
+  node: Node,
+  changes: Change[],
+  goal: Goal,
+  backsOutOf: number[] = [],
+): Change[] {
+  const foundUnder = backsOutOf.length > 0 && node.ownership?.foundUnder;
+  if (!foundUnder) return changes;
+  const isRestored = (id: SettingId): boolean =>
+    backsOutOf.includes(foundUnder[id] ?? -1) &&
+    !goal.settings.has(id) &&
+    !goal.frozen.has(id) &&
+    !goal.removed?.has(id);
+  return [...changes.filter(({ id }) => !isRestored(id)), ...restorations(node, (id) => !isRestored(id))];
 }
 
 function giveUp(node: Node, id: SettingId, why: Why): Change {

@@ -15,8 +15,10 @@ import {
   change,
   changeKey,
   differences,
+  keepsPodsOff,
   ownedIds,
   restorations,
+  withRestorations,
   type Change,
   type Difference,
 } from './changes.ts';
@@ -50,6 +52,8 @@ export interface Decision {
   /** Labels to mark as provisional in the ownership record. */
   provisional?: SettingId[];
   approvedBy?: string;
+  /** What is held here is held on the other nodes too, and is no reason to keep the startup taint. */
+  opensAnyway?: boolean;
   /** Changes that the cluster's admission control refuses. */
   denied?: ReadonlySet<SettingId>;
 }
@@ -93,7 +97,7 @@ export const startupDeadline = (node: Node, cluster: ClusterSettings): number =>
 
 export function planNode(node: Node, decision: Decision, context: PlanContext): NodePlan {
   const event = decision.assignment.role === 'matched' ? decision.assignment.record.event : undefined;
-  const wanted = withoutFlipping({ node, event }, dueChanges(node, decision, context.cluster), context);
+  const wanted = withoutFlipping({ node, event }, dueChanges(node, decision, context), context);
   const { changes, problems } = withinSizeLimit(node, wanted);
   const isStarting = startupTaints(node, context.cluster).length > 0;
   const isFirstSync =
@@ -127,7 +131,11 @@ export function revise(plan: NodePlan, more: Partial<Decision> | undefined, cont
     : plan;
 }
 
-function dueChanges(node: Node, { assignment, pointer }: Decision, cluster: ClusterSettings): Difference {
+function dueChanges(
+  node: Node,
+  { assignment, pointer }: Decision,
+  { cluster, backsOutOf }: PlanContext,
+): Difference {
   const draining = isDraining(pointer === undefined ? node.pointer : pointer, node);
   const withDrain = (settings: Intent['settings']): Intent['settings'] =>
     draining && !settings.has(CORDON) ? new Map([...settings, [CORDON, DRAIN]]) : settings;
@@ -141,7 +149,7 @@ function dueChanges(node: Node, { assignment, pointer }: Decision, cluster: Clus
         reason: 'no rule sets it',
       });
       return {
-        changes: due.changes,
+        changes: withRestorations(node, due.changes, assignment.intent, backsOutOf),
         problems: [...problems, ...due.problems, ...unforeseenTaints(node, settings)],
       };
     }
@@ -193,7 +201,11 @@ function withoutStartupTaint(plan: NodePlan, context: PlanContext): NodePlan {
       : undefined;
   const isConfigured =
     kubelet === 'none' || (typeof kubelet === 'object' && hasApplied(node, kubelet.revision));
-  const isSynced = isConfigured && !readOnly && plan.withheld.length === 0;
+  const lacksTaint = [...(intentOf(assignment)?.frozen ?? [])].some(
+    (id) => keepsPodsOff(id) && !node.settings.has(id),
+  );
+  const isSynced =
+    isConfigured && !readOnly && !lacksTaint && (plan.withheld.length === 0 || decision.opensAnyway);
   if (!isSynced && now < startupDeadline(node, cluster)) return plan;
 
   const why = { cause: 'startup', reason: 'startup taint' } as const;

@@ -1,4 +1,5 @@
 // What a Node's ownership record says after a write.
+import { uniq } from 'es-toolkit';
 import { CORDON, valuesHash, type Ownership, type SettingId } from '../../model/stored/ownership.ts';
 import type { Intent } from '../../rules/intent.ts';
 import { steadyMemory } from '../../rules/node-facts.ts';
@@ -40,7 +41,7 @@ export function nextOwnership(plan: NodePlan, context: PlanContext): Ownership |
 
   const { node, changes } = plan;
   const [intent, event] = [intentOf(assignment), recordOf(plan)?.event];
-  const keys = nextOwnedKeys(plan, context.now);
+  const keys = nextOwnedKeys(plan, context);
   const machine = nextMachine(plan, keys.owned);
   const written = new Map(changes.map(({ id, after }) => [id, after]));
   const ownership: Ownership = {
@@ -94,27 +95,33 @@ function nextProvisional({ node, changes, decision }: NodePlan, now: number): st
   const kept = (node.ownership?.provisional ?? []).filter(
     (id) => !isChanged(id) && isProvisional(node, id as SettingId, now),
   );
-  const all = [...kept, ...(decision.provisional ?? []).filter(isChanged)];
+  const transient = changes
+    .filter(({ action, isTransient }) => action === 'add' && isTransient)
+    .map(({ id }) => id);
+  const all = uniq([...kept, ...(decision.provisional ?? []).filter(isChanged), ...transient]);
   return all.length > 0 ? all : undefined;
 }
 
-const unlessEmpty = (map: Map<string, string>): Record<string, string> | undefined =>
+const unlessEmpty = <T>(map: Map<string, T>): Record<string, T> | undefined =>
   map.size > 0 ? Object.fromEntries(map) : undefined;
 
 function nextOwnedKeys(
-  { node, changes, decision }: NodePlan,
-  now: number,
-): Pick<Ownership, 'owned' | 'found' | 'once'> {
-  const isRelease = decision.assignment.role === 'released';
-  const owned = new Map(Object.entries(node.ownership?.owned ?? {}));
-  const found = new Map(Object.entries(node.ownership?.found ?? {}));
-  const once = new Map(Object.entries(node.ownership?.once ?? {}));
-  for (const { id, action, before, after, ...change } of changes) {
-    if (change.cause === 'startup') continue;
-    if (isRelease) found.delete(id);
-    else if (before !== undefined && !owned.has(id)) found.set(id, before);
-    // During a release, only a drain's cordon is still ours to undo.
-    const isOurs = after !== undefined && action !== 'forget' && (!isRelease || id === CORDON);
+  { node: { ownership }, changes }: NodePlan,
+  { now, ruleRevision }: PlanContext,
+): Pick<Ownership, 'owned' | 'found' | 'foundUnder' | 'once'> {
+  const owned = new Map(Object.entries(ownership?.owned ?? {}));
+  const found = new Map(Object.entries(ownership?.found ?? {}));
+  const foundUnder = new Map(Object.entries(ownership?.foundUnder ?? {}));
+  const once = new Map(Object.entries(ownership?.once ?? {}));
+  for (const { id, action, before, after, cause, ...change } of changes) {
+    if (cause === 'startup') continue;
+    if (cause === 'release') {
+      for (const map of [found, foundUnder]) map.delete(id);
+    } else if (before !== undefined && !owned.has(id)) {
+      found.set(id, before);
+      if (ruleRevision !== undefined) foundUnder.set(id, ruleRevision);
+    }
+    const isOurs = after !== undefined && action !== 'forget' && cause !== 'release';
     if (isOurs) owned.set(id, Math.floor(now / 1000));
     else owned.delete(id);
     if (change.once && after !== undefined) once.set(id, after);
@@ -123,6 +130,7 @@ function nextOwnedKeys(
   return {
     owned: Object.fromEntries(owned),
     found: unlessEmpty(found),
+    foundUnder: unlessEmpty(foundUnder),
     once: unlessEmpty(once),
   };
 }

@@ -33,7 +33,7 @@ function growth(node: Node, { id, before, after }: Change): number {
   const value = isAnnotation ? bytes(after) - bytes(before) + (before === undefined ? id.length : 0) : 0;
   if (owns(node, id)) return value;
   const entry = id.length + '"":1234567890,'.length;
-  return value + entry + (before === undefined ? 0 : entry + bytes(JSON.stringify(before)));
+  return value + entry + (before === undefined ? 0 : 2 * entry + bytes(JSON.stringify(before)));
 }
 
 /** Leaves out the changes that the Node has no room for, so that the others can be written. */

@@ -69,6 +69,7 @@ export function evaluateGuard(
     free.filter((change) => !waiting.has(change)),
   );
 
+  const inherited = judge.holdForNewNodes((change) => approved.has(change));
   const holds = holdsOf(judge, draft, holders.size, pods);
   const deferred = new Map<string, 'import' | 'pods'>();
   for (const { node } of waiting) deferred.set(node, 'pods');
@@ -80,7 +81,7 @@ export function evaluateGuard(
     decisions: decisionsOf(
       changes,
       judge.passed,
-      approved,
+      { approved, inherited },
       holds.some(({ isNew }) => isNew) ? context.cluster.guard.minNodes : Infinity,
     ),
     handovers: handoversOf(judge.passed, pods.model),
@@ -142,14 +143,17 @@ function importedChanges(changes: GuardedChange[], { importing }: GuardState): S
 }
 
 /**
- * Where pods cannot be read, the node counts decide, also for an undo that could do harm. If the trouble may pass,
+ * Where pods cannot be read, the node counts decide, also for a rollback that could do harm. If the trouble may pass,
  * only repairs go by the counts, and other disruptive changes wait for the next try.
  */
 function withoutPods(groups: Group[], pods: PodView): { groups: Group[]; waiting: Set<GuardedChange> } {
   if (pods.model || pods.why === 'off') return { groups, waiting: new Set() };
   const split = groups.flatMap((group): Group[] => {
     if (group.kind !== 'undo') return [group];
-    const [openings, others] = partition(group.changes, isOpening);
+    const [openings, others] = partition(
+      group.changes,
+      (change) => isOpening(change) || change.cause === 'release',
+    );
     return [
       { ...group, changes: openings },
       { ...group, kind: 'ordinary', changes: others },
@@ -167,7 +171,10 @@ function withoutPods(groups: Group[], pods: PodView): { groups: Group[]; waiting
 function decisionsOf(
   changes: GuardedChange[],
   passed: GuardedChange[],
-  approved: ReadonlyMap<GuardedChange, string>,
+  {
+    approved,
+    inherited,
+  }: { approved: ReadonlyMap<GuardedChange, string>; inherited: ReadonlySet<GuardedChange> },
   provisionalFrom: number,
 ): Map<string, Partial<Decision>> {
   const goesAhead = new Set(passed);
@@ -187,6 +194,7 @@ function decisionsOf(
       cleared: new Set(cleared.map(changeKey)),
       held: new Set(stopped.map(({ id }) => id)),
       provisional: provisional.map(({ id }) => id),
+      opensAnyway: stopped.length > 0 && stopped.every((change) => inherited.has(change)),
       approvedBy: going.map((change) => approved.get(change)).find(Boolean),
     });
   }

@@ -1,4 +1,5 @@
 import { once, uniq } from 'es-toolkit';
+import type { Node } from '../../model/k8s/node.ts';
 import { milliseconds } from '../../util/duration.ts';
 import { getOrAdd, groupBy } from '../../util/lists.ts';
 import { recordOf } from '../diff/node.ts';
@@ -18,7 +19,7 @@ import {
 import { harmDoneBy, harmsOf } from './harm.ts';
 import type { HeldGroup, StandingHold } from './holds.ts';
 import type { LabelHolders } from './label-holders.ts';
-import { asDisruptions, checkLimits, type Breach } from './limits.ts';
+import { asDisruptions, checkLimits, checkLoadBalancers, type Breach } from './limits.ts';
 import type { PodView } from './state.ts';
 
 /** Judges one plan's groups of changes, and keeps track of what passes and what is held. */
@@ -35,6 +36,11 @@ export class Judge {
   readonly #ofStanding = new Map<StandingHold, HeldGroup>();
   /** NoExecute taints of a first sync that would evict pods. Such a node is not as empty as a new one. */
   readonly #evictingFirstSyncs: Set<GuardedChange>;
+
+  readonly #stayingNodes = once((): Node[] => {
+    const gone = new Set(this.#draft.nodes.filter(isLeaving).map(({ node }) => node.name));
+    return this.#draft.snapshot.nodes.filter((node) => !gone.has(node.name) && !isBeingDeleted(node));
+  });
 
   /** `open` are the changes that are neither approved nor deferred. */
   constructor(draft: Draft, open: GuardedChange[], holders: LabelHolders, { model }: PodView) {
@@ -60,6 +66,28 @@ export class Judge {
       this.counted = [];
       for (const group of groups) this.#judge(group, gains);
     }
+  }
+
+  /**
+   * A first sync is not counted, but must not spread a rule that is being held. Such a change joins that hold by
+   * itself, and is returned: the new node is to be opened as its neighbours are.
+   */
+  holdForNewNodes(isApproved: (change: GuardedChange) => boolean): Set<GuardedChange> {
+    const isByRule = ([change, { standing }]: [GuardedChange, HeldGroup]): boolean =>
+      !change.plan.isFirstSync && standing?.members.get(change)?.revision !== undefined;
+    const groups = new Map(
+      [...this.held].filter(isByRule).map(([{ signature }, group]) => [signature, group]),
+    );
+    const joined = new Set<GuardedChange>();
+    for (const change of groups.size > 0 ? this.passed : []) {
+      const group = change.plan.isFirstSync && !isApproved(change) && groups.get(change.signature);
+      if (!group) continue;
+      this.held.set(change, group);
+      group.changes.push(change);
+      joined.add(change);
+    }
+    this.passed = this.passed.filter((change) => !joined.has(change));
+    return joined;
   }
 
   /** Adds changes to a standing hold or to a new one, each with its other half. */
@@ -88,7 +116,8 @@ export class Judge {
       some.filter((change) => !this.held.has(change));
     for (let open = stillOpen(group.changes); ; open = stillOpen(open)) {
       const counted = group.kind === 'undo' ? [] : open.filter((change) => this.#counts(change));
-      const breach = this.#checkCounts(counted, group);
+      const breach =
+        this.#checkCounts(counted, group) ?? checkLoadBalancers(open, this.#stayingNodes(), this.passed);
       const culprits = breach?.changes ?? this.#checkPods(open, stillOpen(gains));
       if (culprits.length === 0) {
         this.passed = [...this.passed, ...open];
@@ -111,15 +140,14 @@ export class Judge {
 
   #checkCounts(changes: GuardedChange[], { kind, hold }: Group): Breach | undefined {
     if (changes.length === 0) return undefined;
-    const { guard, context, nodes, partial } = this.#draft.snapshot;
+    const { guard, context, partial } = this.#draft.snapshot;
     const limits = context.cluster.guard;
     if (hold?.stays && kind === 'ordinary') return { changes, cause: hold.stored.limit ?? '' };
 
     const machines = once(
       () => new Map(this.#draft.nodes.map((plan) => [plan.node.name, recordOf(plan)?.machine])),
     );
-    const gone = new Set(this.#draft.nodes.filter(isLeaving).map(({ node }) => node.name));
-    const staying = nodes.filter((node) => !gone.has(node.name) && !isBeingDeleted(node));
+    const staying = this.#stayingNodes();
     const present = new Set(staying.map(({ name }) => name));
     const since = (hold?.stored.since ?? context.now) - milliseconds(limits.window);
     const earlier = guard.recent.filter(

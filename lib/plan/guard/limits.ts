@@ -52,7 +52,7 @@ export function asDisruptions(changes: GuardedChange[]): Admitted[] {
 
 /** The first limit that the changes break, together with what was done within the window. */
 export function checkLimits(changes: GuardedChange[], counts: Counts): Breach | undefined {
-  for (const limit of changes.length > 0 ? [reach, cordons, wipedLabels, taintedGroups, loadBalancers] : []) {
+  for (const limit of changes.length > 0 ? [reach, cordons, wipedLabels, taintedGroups] : []) {
     const breach = limit(changes, counts);
     if (breach && breach.changes.length > 0) return breach;
   }
@@ -143,9 +143,15 @@ function taintedGroups(
   return { changes: evicting.filter(({ node }) => members.has(node)), cause };
 }
 
-/** In a cluster of any size, since no pod would show this outage. */
-function loadBalancers(changes: GuardedChange[], { nodes, passed }: Counts): Breach | undefined {
-  const leaving = changes.filter(leavesLoadBalancers);
+/** For every change, counted or not, since no pod would show this outage. A node that is starting serves nothing yet. */
+export function checkLoadBalancers(
+  changes: GuardedChange[],
+  nodes: Node[],
+  passed: GuardedChange[],
+): Breach | undefined {
+  const leaving = changes.filter(
+    (change) => leavesLoadBalancers(change) && !(change.plan.isFirstSync && change.plan.isStarting),
+  );
   if (leaving.length === 0 || nodes.length === 1) return undefined;
   const gone = nodesOf([...leaving, ...passed.filter(leavesLoadBalancers)]);
   const stays = ({ name, ready, settings }: Node): boolean =>

@@ -12,7 +12,7 @@ export function cameWithLeaving(
   rulebook: Rulebook,
   context: PlanContext,
 ): (change: GuardedChange) => boolean {
-  const earlier = { ...context, rulebook, cluster: rulebook.cluster, readOnly: true };
+  const earlier = { ...context, rulebook, cluster: rulebook.cluster, readOnly: true, backsOutOf: undefined };
   const dueThen = memoize((plan: NodePlan) => {
     const { withheld } = planNode(
       plan.node,
@@ -24,11 +24,12 @@ export function cameWithLeaving(
   return ({ plan, id }) => !plan.isFirstSync && !dueThen(plan).has(id);
 }
 
-/** Whether a change only takes back a recent one: a rollback's, or the removal of what a held edit left behind. */
+/** Whether a change only takes back an earlier one: a release's or a rollback's, or the removal of something provisional. */
 export function undoTest({ rollback }: GuardState, context: PlanContext): (change: GuardedChange) => boolean {
   const leftRules = rollback?.from.map((rulebook) => cameWithLeaving(rulebook, context)) ?? [];
   const wasHeld = joins(rollback?.heldKeys ?? []);
   return (change) =>
+    change.cause === 'release' ||
     isProvisional(change.plan.node, change.id, context.now) ||
     (!wasHeld(change) && leftRules.some((test) => test(change)));
 }

@@ -11,7 +11,7 @@ import { describeSetting } from '../../rules/settings.ts';
 import { error, isError, warning, type Problem } from '../../util/problem.ts';
 import { printable } from '../../util/text.ts';
 import type { PlanContext } from '../context.ts';
-import type { Assignment } from '../diff/node.ts';
+import { startupTaints, type Assignment } from '../diff/node.ts';
 import { couldMatch, matchNodes, matchesOnlyByAddress, type Matching, type NodeIdentity } from './match.ts';
 
 /** The code of the problem that an out-of-service taint has to wait. */
@@ -82,7 +82,13 @@ export function assign(node: Node, record: InventoryRecord | undefined, context:
 function assignWithoutMachine(node: Node, context: PlanContext): Assignment {
   const { ownership } = node;
   // Without its machine's record, nobody can tell which of the node's values should stay.
-  if (ownership?.machine && !context.covers(ownership.machine)) return { role: 'unmanaged' };
+  if (ownership?.machine && !context.covers(ownership.machine)) {
+    const message = `it is left alone, because its values come from machine ${ownership.machine}; pass that inventory with -i`;
+    const isMissed = context.hasNoInventory && context.rulebook.selectsNodes;
+    return isMissed
+      ? { role: 'unmanaged', problem: warning('has-machine', printable(message)) }
+      : { role: 'unmanaged' };
+  }
   const isOurs = ownership?.owner === context.owner && namesOf(context.cluster).includes(ownership.cluster);
   const intent =
     context.rulebook.selectsNodes || (isOurs && !ownership.machine) ? intentOn(node, context) : undefined;
@@ -120,11 +126,15 @@ const withProblems = (intent: Intent, problems: Problem[]): Intent => ({
 /** What the rules give, less what this very Node cannot take. */
 function intentOn(
   node: Node,
-  { rulebook, now }: PlanContext,
+  { rulebook, cluster, now }: PlanContext,
   record?: InventoryRecord,
   place?: PoolPlace,
 ): Intent {
-  const intent = rulebook.intentFor(record, place, { node, now });
+  const intent = rulebook.intentFor(record, place, {
+    node,
+    now,
+    isStarting: startupTaints(node, cluster).length > 0,
+  });
   for (const id of node.ready ? intent.settings.keys() : []) {
     if (!isOutOfService(id) || node.settings.has(id)) continue;
     intent.settings.delete(id);

@@ -44,15 +44,25 @@ export class Follower {
   }
 
   async follow(following: Following): Promise<void> {
-    try {
-      await this.#watch(following);
-    } catch (thrown) {
-      // The server keeps about 75 s of changes, and none across a restart.
-      if (!hasStatus(thrown, 410)) throw thrown;
+    const from = this.version;
+    const hasExpired = await this.#watch(following).then(
+      () => this.version === from && !following.untilQuietFor && this.#isAhead(),
+      (thrown: unknown) => {
+        // The server keeps about 75 s of changes, and none across a restart.
+        if (hasStatus(thrown, 410)) return true;
+        throw thrown;
+      },
+    );
+    if (hasExpired) {
       this.version = undefined;
-      await this.#watch(following);
+      await this.#watch({ ...following, seconds: 1 });
     }
     await this.#save();
+  }
+
+  /** In a cluster that was rebuilt or restored, a watch from our version would wait in silence until that comes. */
+  async #isAhead(): Promise<boolean> {
+    return Number(this.version) > Number(await presentVersion(this.#api));
   }
 
   async #watch({ seconds, untilQuietFor, onPending }: Following): Promise<void> {

@@ -96,6 +96,6 @@ async function watchCluster(
     }
     if (!hasTimeLeft()) return;
     // The connection broke, or the API server is restarting.
-    await clock.sleep(SECOND);
+    await clock.sleep(SECOND / 2);
   }
 }

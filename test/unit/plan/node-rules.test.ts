@@ -129,6 +129,7 @@ describe('bad input', () => {
     [{ labels: { 'karpenter.sh/${machine.rack}': '' } }, 'reserved for an autoscaler'],
     [{ annotations: { 'a-${machine.rack}': '' } }, "only a label's name can be computed"],
     [{ labels: { a: '${node.allocatable.cpu}' } }, 'a node has no "allocatable"'],
+    [{ labels: { a: '${node.info.arch}' } }, 'only architecture'],
     [{ labels: { a: '${node.capacity.pods}' } }, 'is hidden'],
     [
       { match: { when: 'node.conditions.X == "True"' }, kubelet: { maxPods: 9 } },
@@ -209,6 +210,22 @@ it('a condition counts once it has stood for a minute, in both directions', () =
     [0, 1],
     [0, 1],
     [0, 0],
+  ]);
+});
+
+it('a new node is not opened before its taints are decided', () => {
+  const taintsAfter = (spec) => {
+    const taints = [{ key: 'nodesync.io/unsynced', effect: 'NoSchedule' }];
+    const node = wireNode('n', { age: 0, taints, status: { conditions: [condition('Bad', 'True', 0)] } });
+    pass([node], [], rules(spec));
+    return taintsOf(node);
+  };
+  const taint = { key: 'ours', effect: 'NoSchedule' };
+  expect(taintsAfter({ match: { ...ALL, when: 'node.conditions.Bad == "True"' }, taints: [taint] })).toEqual([
+    'ours:NoSchedule',
+  ]);
+  expect(taintsAfter({ match: ALL, taints: [{ ...taint, value: '${node.labels.model}' }] })).toEqual([
+    'nodesync.io/unsynced:NoSchedule',
   ]);
 });
 

@@ -33,7 +33,7 @@ async function watched(size, ...documents) {
 }
 
 const nodeRequests = ({ requests }) =>
-  requests.filter((one) => / \/api\/v1\/nodes/.test(one) && !one.startsWith('WATCH'));
+  requests.filter((one) => / \/api\/v1\/nodes/.test(one) && !/^WATCH|limit=1/.test(one));
 
 describe('within a minute, and with no listing', () => {
   it('a Node without a machine gets its role and its taint, and loses its startup taint, in one read and one write', async () => {
@@ -126,6 +126,16 @@ it.each([
   expect([fra.withLabel('rack').length, fra.tainted(), fra.listings()]).toEqual([size, [], 1]);
 });
 
+it('a cluster that was rebuilt under its name is listed, and watched from its own versions on', async () => {
+  const { sim, fra } = await watched(5);
+  await sim.deployment.clusters.saveWatchState('fra', { version: '999999' });
+  for (const name of ['n0', 'n1']) {
+    fra.edit(name, { metadata: { labels: { rack: 'oops' } } });
+    await sim.advance(MINUTE);
+  }
+  expect([fra.withLabel('rack', 'oops'), fra.listings()]).toEqual([[], 1]);
+});
+
 it('a condition brings its taint a minute after it changed, and a flapping one brings none', async () => {
   const { sim, fra } = await watched(
     5,
@@ -193,6 +203,38 @@ it('a scale-up flows, but a new rule that taints those young nodes is held', asy
     rule('oops', { match: { nodeSelector: {}, when: 'node.name.startsWith("other")' }, cordon: true }),
   );
   expect([fra.cordoned(), await holds()]).toMatchObject([[], [{ nodes: 20 }]]);
+});
+
+it('a Node that joins does not get a taint that is held, and is opened all the same', async () => {
+  const { sim, fra, pushAlso, holds } = await watched(10);
+  await pushAlso(
+    rule('oops', { match: { nodeSelector: {} }, taints: [{ key: 'oops', effect: 'NoExecute' }] }),
+  );
+  fra.addNode('new', { age: 0, labels: { pool: 'web' }, taints: [STARTUP] });
+  await sim.advance(MINUTE);
+  expect([fra.tainted(), fra.withLabel(role('web')), await holds()]).toMatchObject([
+    [],
+    ['new'],
+    [{ nodes: 11 }],
+  ]);
+  await pushAlso();
+  expect(await holds()).toEqual([]);
+});
+
+it('nodes that recover from an outage lose the taint that it brought, with no approval', async () => {
+  const { sim, fra, holds } = await watched(
+    10,
+    rule('down', {
+      match: { when: 'node.conditions.Ready != "True"' },
+      taints: [{ key: 'down', effect: 'NoSchedule' }],
+    }),
+  );
+  const taintedAfter = async (isReady) => {
+    for (const name of names(5)) fra.setReady(name, isReady);
+    await sim.advance(MINUTE);
+    return fra.tainted().length;
+  };
+  expect([await taintedAfter(false), await taintedAfter(true), await holds()]).toEqual([5, 0, []]);
 });
 
 it('a node that nothing reaches needs attention for a day, and never where there is no inventory', async () => {
