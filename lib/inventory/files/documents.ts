@@ -206,9 +206,9 @@ class DocumentReader {
     if (identity) return identity;
 
     const syntax = this.#syntax.toUpperCase();
+    if (this.#forced?.format && !this.#hasEvents) return { format: this.#forced.format, title: syntax };
     if (this.#hasEvents) return { format: this.#syntax, title: `saved events in ${syntax}` };
-    if (verdicts.length > 0 && verdicts.every(({ kind }) => kind === 'rejected') && !this.#forced)
-      this.#suggest();
+    if (verdicts.length > 0 && verdicts.every(({ kind }) => kind === 'rejected')) this.#suggest();
     return { format: this.#syntax, title: `machines in ${syntax}` };
   }
 

@@ -114,3 +114,9 @@ it("reads an inventory script's output when it is told the format", () => {
     machine('a', { roles: ['etcd', 'gpu'] }),
   ]);
 });
+
+it('does not take another file for an empty inventory when it is told the format', () => {
+  expect(read({ items: [{ name: 'a' }] }, { format: 'ansible' }).rejected).toEqual([
+    { message: 'f:1: is not in the format ansible' },
+  ]);
+});

@@ -55,7 +55,7 @@ function hostsOf(document: unknown, source: SourceSpec): DocumentRecord[] {
 
 /** An inventory script may leave `_meta` out. */
 const hasGroups = (document: unknown): boolean =>
-  entriesOf(document).some(([, group]) => Array.isArray(ownField(group, 'hosts') ?? group));
+  entriesOf(document).some(([, group]) => namesOf(ownField(group, 'hosts') ?? group).length > 0);
 
 export const ansible: SourceKind = {
   format: 'ansible',
