@@ -13,7 +13,7 @@ import { headerScore, tableContents } from './table.ts';
 
 type Workbook = Awaited<ReturnType<typeof convertBinary>>;
 type Sheet = Workbook['sheets'][number];
-type Cell = NonNullable<Sheet['cells']>[string];
+type Cell = Sheet['cells'][string];
 
 /** The same workbook without pictures, and unpacked. No part is unpacked past the size that it declares. */
 function unpacked(bytes: Uint8Array): Buffer {
@@ -61,7 +61,7 @@ function faultOf(address: string, { t: type, v: value, f: formula }: Cell): stri
 
 function rowsOf(sheet: Sheet, workbook: Workbook): Row[] {
   const rows = new Map<number, Row>();
-  for (const [address, cell] of Object.entries(sheet.cells ?? {})) {
+  for (const [address, cell] of Object.entries(sheet.cells)) {
     const [{ line, column }, text, fault] = [
       placeOf(address),
       shownText(cell, workbook),
