@@ -145,11 +145,13 @@ export class Rulebook {
   }
 }
 
-/** A role label that is there satisfies the role, whatever its value: selectors may depend on that. */
+/** A role label that somebody else set satisfies the role, whatever its value: selectors may depend on that. */
 function addRoleLabels(intent: Intent, roles: string[], usualValue: string, node: Node | undefined): void {
   for (const role of roles) {
     const id: SettingId = `label:${ROLE_PREFIX}${role}`;
-    const value = node?.settings.get(id) ?? node?.ownership?.found?.[id] ?? usualValue;
+    const found = node?.ownership?.found?.[id];
+    const weAddedIt = node?.ownership?.owned[id] !== undefined && found === undefined;
+    const value = weAddedIt ? usualValue : (node?.settings.get(id) ?? found ?? usualValue);
     const fault = keyFault(ROLE_PREFIX + role);
     if (fault) intent.problems.push(error('invalid-key', `role label: ${fault}`));
     else intent.settings.set(id, { value, rule: "the machine's roles" });

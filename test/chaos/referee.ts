@@ -24,6 +24,7 @@ export class Referee {
   readonly #history: NodeHistory;
   readonly #serials = new Map<string, number>();
   readonly #disruptedAt = new Map<string, number>();
+  readonly #closedAt = new Map<string, number>();
   readonly #joinedLate = new Set<string>();
   /** The ids of the hand-outs that the budget covers. */
   readonly #charged = new Set<string>();
@@ -61,13 +62,18 @@ export class Referee {
   #checkGuard({ name, before, after, at }) {
     const was = settingsOf(before);
     const isFirstSync = !before.metadata.annotations[OWNERSHIP];
-    if (isFirstSync || !differingKeys(was, settingsOf(after)).some((key) => isDisruptive(key, was))) return;
+    const disrupted = differingKeys(was, settingsOf(after)).filter((key) => isDisruptive(key, was));
+    if (isFirstSync || disrupted.length === 0) return;
     if (this.approved.delete(name)) return this.#run.count('disruptions approved');
 
     this.#run.count('disruptions within the guard');
     this.#disruptedAt.set(name, at);
+    // Only other closings count against a repair, which adds a taint and disrupts nothing else.
+    const closes = (key) => key.startsWith('taint') && !(key in was);
+    if (disrupted.some(closes)) this.#closedAt.set(name, at);
+    const counted = disrupted.every(closes) ? this.#closedAt : this.#disruptedAt;
     const seconds = GUARD.windowSeconds - COUNT_TO_WRITE_SECONDS;
-    const reached = [...this.#disruptedAt].filter(([, time]) => time > at - seconds * 1000);
+    const reached = [...counted].filter(([, time]) => time > at - seconds * 1000);
     const limit = Math.max(GUARD.minNodes, (GUARD.percent * this.#scenario.machines.length) / 100);
     if (reached.length <= limit) return;
     const ages = reached.map(([node, time]) => `${node} ${at - time} ms ago`).join(', ');

@@ -336,6 +336,15 @@ it('a role label with any value satisfies the role, and roleLabelValue is for th
   ]);
 });
 
+it('a role label that we added is put right like any other', () => {
+  const node = wireNode('n');
+  const run = () => pass([node], [{ name: 'n', roles: ['a'] }], rules());
+  run();
+  node.metadata.labels[role('a')] = 'oops';
+  run();
+  expect(node.metadata.labels).toEqual({ [role('a')]: '' });
+});
+
 it('out-of-service is never set on a Ready node, and counts as an eviction whatever its effect', () => {
   const config = rules({
     taints: [{ key: 'node.kubernetes.io/out-of-service', effect: 'NoSchedule' }],
