@@ -70,9 +70,10 @@ export async function targetsOfFile(
   ]);
   if (options.inventory === false && prune)
     throw new InputError('--prune needs an inventory, whose other machines count as deleted');
-  if (options.inventory === false && options.config === undefined)
-    throw new InputError('--no-inventory needs rules; pass -c DIR');
-  if (options.config === undefined) note('No -c was given, so only role labels are wanted.');
+  if (options.config === undefined) {
+    if (options.inventory === false) throw new InputError('--no-inventory needs rules; pass -c DIR');
+    note('No -c was given, so only role labels are wanted.');
+  }
   const listing = await readListing(options, config);
   const usual = options.cluster ?? kubeconfig.currentContext;
   const records = recordsByCluster(listing, source, config, usual);
