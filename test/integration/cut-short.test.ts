@@ -7,7 +7,7 @@ import { configFolder, file, startNodesync } from '../support/cli.ts';
 import { fleet, names, upsert } from '../support/documents.ts';
 import { eventually } from '../support/eventually.ts';
 import { useFleet } from '../support/fleet.ts';
-import { startProxy, writes } from '../support/proxy.ts';
+import { startProxy } from '../support/proxy.ts';
 
 const { clusters, deploy } = useFleet(['fra']);
 const MACHINES = names(30).map((name) => ({ name, cluster: 'fra', roles: ['a'] }));
@@ -29,14 +29,14 @@ async function applyWith(act, ...more) {
     config,
     ...more,
   ]);
-  fra.proxy.intercept = ({ method }) =>
-    method === 'PATCH' && writes(fra.proxy).length >= 10 ? act(run) : undefined;
+  let patches = 0;
+  fra.proxy.intercept = ({ method }) => (method === 'PATCH' && ++patches >= 10 ? act(run) : undefined);
   return run.result;
 }
 
-const untilStopping = (run) => {
+const untilStopping = async (run) => {
   run.child.kill('SIGINT');
-  return eventually(() => expect(run.stderr()).toContain('Stopping'));
+  await eventually(() => expect(run.stderr()).toContain('Stopping'));
 };
 
 it('apply finishes the write in flight after Ctrl-C, and says what it did and what is left', async () => {
