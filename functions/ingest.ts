@@ -1,11 +1,11 @@
-import middy from '@middy/core';
 import type { Context, SQSBatchResponse } from 'aws-lambda';
 import { decodeMessage } from '../lib/aws/event-message.ts';
 import { failureReport, sqsEventSchema } from '../lib/aws/sqs-batch.ts';
 import { ingest } from '../lib/service/ingest/ingest.ts';
+import { withoutProbes } from '../lib/service/probe/ingest.ts';
 import { setUpFunction } from '../lib/service/setup.ts';
 
-const { telemetry, invocation } = setUpFunction(process.env);
+const { invocation, asHandler } = setUpFunction(process.env);
 
 async function handle(event: unknown, context: Context): Promise<SQSBatchResponse> {
   const messages = sqsEventSchema
@@ -17,7 +17,9 @@ async function handle(event: unknown, context: Context): Promise<SQSBatchRespons
         decodeMessage(message, (name) => messageAttributes[name]?.stringValue ?? undefined),
       ] as const;
     });
-  return failureReport(await ingest(new Map(messages), invocation(context)));
+  const current = invocation(context);
+  const events = await withoutProbes(new Map(messages), current);
+  return failureReport(events.size > 0 ? await ingest(events, current) : []);
 }
 
-export const handler = middy(handle).use(telemetry.middleware());
+export const handler = asHandler(handle);

@@ -1,11 +1,11 @@
-import middy from '@middy/core';
 import type { APIGatewayProxyStructuredResultV2 as HttpResponse } from 'aws-lambda';
 import * as z from 'zod';
 import { SIGNATURE_HEADER } from '../lib/inventory/sources/netbox/webhook.ts';
+import { probeSchema, type Finding } from '../lib/model/stored/probe.ts';
 import { setUpFunction } from '../lib/service/setup.ts';
 import { WebhookReceiver } from '../lib/service/webhook.ts';
 
-const { deployment, telemetry } = setUpFunction(process.env);
+const { deployment, telemetry, asHandler } = setUpFunction(process.env);
 const receiver = new WebhookReceiver(deployment, telemetry);
 
 const requestSchema = z.object({
@@ -16,7 +16,11 @@ const requestSchema = z.object({
   isBase64Encoded: z.boolean().default(false),
 });
 
-async function handle(event: unknown): Promise<HttpResponse> {
+async function handle(event: unknown): Promise<HttpResponse | Finding[]> {
+  // A call to the URL is always wrapped in a request, so it cannot pass for a probe.
+  const probe = probeSchema.safeParse(event).data;
+  if (probe) return receiver.probe(probe);
+
   const { rawPath, headers, requestContext, body, isBase64Encoded } = requestSchema.parse(event);
   const { status, message } = await receiver.receive({
     method: requestContext.http.method,
@@ -31,4 +35,4 @@ async function handle(event: unknown): Promise<HttpResponse> {
   };
 }
 
-export const handler = middy(handle).use(telemetry.middleware());
+export const handler = asHandler(handle);

@@ -49,6 +49,10 @@ function watches(name: string, { events, work }: Storage): Record<string, Watch>
       forMinutes: 10,
       silence,
     },
+    'dropped-cluster': {
+      says: 'A joined cluster or its secret is gone, without `nodesync cluster leave`.',
+      metric: metricOf(name, 'DroppedClusters', 'Sum'),
+    },
     'halted-rollout': {
       says: 'A kubelet configuration failed on a node, and its rollout has stopped.',
       metric: metricOf(name, 'HaltedRollouts'),
@@ -69,8 +73,15 @@ function watches(name: string, { events, work }: Storage): Record<string, Watch>
       says: 'A new node was opened to workloads without its first sync.',
       metric: metricOf(name, 'StartupTimeouts', 'Sum'),
     },
+    'unpublished-events': {
+      says: 'Events cannot be published to the bus.',
+      metric: metricOf(name, 'PublishFailures', 'Sum'),
+    },
   };
 }
+
+export const alarmNames = (name: string, storage: Storage): string[] =>
+  Object.keys(watches(name, storage)).map((section) => `${name}-${section}`);
 
 export function createAlarms(
   scope: Construct,

@@ -43,6 +43,8 @@ function grantSecrets({ reconcile, sweep }: Functions, { names, prefix, tags }: 
     ([key, value]) => [`secretsmanager:ResourceTag/${key}`, value] as const,
   );
   allow(sweep, ['secretsmanager:ListSecrets'], ['*']);
+  // It shows no more than the listing. With a condition on tags, a secret that has lost them could not be confirmed.
+  allow(sweep, ['secretsmanager:DescribeSecret'], [secretsLike(sweep, `${prefix ?? ''}*`)]);
   allow(
     reconcile,
     ['secretsmanager:GetSecretValue'],

@@ -42,11 +42,14 @@ export function createDashboard(scope: Construct, { name, storage, functions, al
       [
         graph('From event to node', lag),
         graph('Changes', counts('NodesChanged', 'DriftRepaired')),
-        graph('Refusals and timeouts', counts('RejectedInput', 'StartupTimeouts')),
+        graph('Refusals and timeouts', counts('RejectedInput', 'StartupTimeouts', 'PublishFailures')),
       ],
       [
         graph('Waiting for a person', gauges('HeldChanges', 'HaltedRollouts', 'PlacementViolations')),
-        graph('Out of reach', gauges('UnreachableClusters', 'StaleSources')),
+        graph('Out of reach', [
+          ...gauges('UnreachableClusters', 'StaleSources'),
+          ...counts('DroppedClusters'),
+        ]),
         graph('Most overdue sweep', gauges('SweepAge')),
       ],
       [

@@ -1,7 +1,14 @@
 import { Duration, RemovalPolicy } from 'aws-cdk-lib';
 import { SecurityGroup } from 'aws-cdk-lib/aws-ec2';
 import { Effect, PolicyStatement, Role, ServicePrincipal } from 'aws-cdk-lib/aws-iam';
-import { Architecture, Code, Function, Runtime, type FunctionOptions } from 'aws-cdk-lib/aws-lambda';
+import {
+  Architecture,
+  Code,
+  Function,
+  RecursiveLoop,
+  Runtime,
+  type FunctionOptions,
+} from 'aws-cdk-lib/aws-lambda';
 import { LogGroup, RetentionDays } from 'aws-cdk-lib/aws-logs';
 import { Construct } from 'constructs';
 import { fileURLToPath } from 'node:url';
@@ -45,9 +52,12 @@ export function createFunctions(scope: Construct, settings: Settings, props: Nod
 
   // Only these two talk to anything but AWS.
   const inVpc = props.network && placement(scope, props.network);
+  // These two feed each other's queues, and bound their chains themselves. Lambda counts for a whole batch, so it
+  // could stop a fresh event for the sake of a follow-up beside it, and lock that cluster's group for an hour.
+  const looping = { recursiveLoop: RecursiveLoop.ALLOW };
   return {
-    ingest: create('ingest'),
-    reconcile: create('reconcile', inVpc),
+    ingest: create('ingest', looping),
+    reconcile: create('reconcile', { ...inVpc, ...looping }),
     // The next tick does all that a retry would, so late and failed ticks must not pile up.
     sweep: create('sweep', { ...inVpc, retryAttempts: 0, maxEventAge: Duration.minutes(1) }),
     webhook: props.webhook

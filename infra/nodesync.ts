@@ -5,16 +5,18 @@ import type { IGrantable, IManagedPolicy } from 'aws-cdk-lib/aws-iam';
 import { FunctionUrlAuthType, type IFunction } from 'aws-cdk-lib/aws-lambda';
 import type { IQueue } from 'aws-cdk-lib/aws-sqs';
 import { Construct } from 'constructs';
-import { toEnvironment, type Settings } from '../lib/aws/settings.ts';
+import { toEnvironment, type AwsResources, type Resources, type Settings } from '../lib/aws/settings.ts';
+import { QUEUES } from '../lib/aws/topology.ts';
 import { joinedClusters } from '../lib/model/api/connection.ts';
 import { InputError } from '../lib/util/problem.ts';
-import { createAlarms } from './alarms.ts';
+import { VERSION } from '../lib/util/version.ts';
+import { alarmNames, createAlarms } from './alarms.ts';
 import { checkProps } from './check-props.ts';
 import { grantClusters } from './cluster-access.ts';
 import { createDashboard } from './dashboard.ts';
-import { createFunctions } from './functions.ts';
+import { createFunctions, type Functions } from './functions.ts';
 import { allowSending } from './grants.ts';
-import { createOperatorPolicy } from './operator.ts';
+import { allowDoctor, createOperatorPolicy, createPushPolicy, createReadOnlyPolicy } from './operator.ts';
 import { grantPipeline } from './permissions.ts';
 import type { NodesyncProps } from './props.ts';
 import { createStorage, type Storage } from './storage.ts';
@@ -34,6 +36,10 @@ export class Nodesync extends Construct {
   readonly alarms: IAlarm[];
   /** Attach it to those who use the CLI. */
   readonly operatorPolicy: IManagedPolicy;
+  /** Allows the commands that only read, and no kubeconfig. */
+  readonly readOnlyPolicy: IManagedPolicy;
+  /** Allows `nodesync push` alone. */
+  readonly pushPolicy: IManagedPolicy;
 
   constructor(scope: Construct, id: string, options: NodesyncProps = {}) {
     super(scope, id);
@@ -46,8 +52,8 @@ export class Nodesync extends Construct {
     const functions = createFunctions(this, settings, props);
     grantPipeline(functions, storage, props);
     grantClusters(functions, settings.clusterSources, props.clusterConnections ?? []);
-    connectInputs(this, storage.events.queue, props);
-    connectFunctions(this, functions, storage, props.concurrency);
+    const inputs = connectInputs(this, storage.events.queue, props);
+    const tick = connectFunctions(this, functions, storage, props.concurrency);
     const alarms = createAlarms(new Construct(this, 'Alarms'), storage, props);
     createDashboard(this, { name: props.name, storage, functions, alarms });
 
@@ -58,8 +64,19 @@ export class Nodesync extends Construct {
     // NetBox cannot sign requests as AWS does. The function checks NetBox's own signature.
     this.webhookUrl = functions.webhook?.addFunctionUrl({ authType: FunctionUrlAuthType.NONE }).url;
     this.alarms = alarms;
-    this.operatorPolicy = createOperatorPolicy(this, props.name, storage, functions.sweep);
-    this.#addOutputs(settings);
+
+    const rules = [{ name: tick.ruleName, bus: 'default' }, ...inputs.rules];
+    const aws = { ...resourcesOf(functions, storage, props), ...inputs, rules };
+    const operatorPolicy = createOperatorPolicy(this, props.name, storage, functions);
+    allowDoctor(operatorPolicy, functions, aws);
+    this.operatorPolicy = operatorPolicy;
+    this.readOnlyPolicy = createReadOnlyPolicy(this, storage);
+    this.pushPolicy = createPushPolicy(this, storage);
+    const webhook = functions.webhook && {
+      functionName: functions.webhook.functionName,
+      url: this.webhookUrl ?? '',
+    };
+    this.#addOutputs(settings, { version: VERSION, webhook, aws });
   }
 
   /** Allows sending events. A sender can describe any machine of any source. */
@@ -67,17 +84,24 @@ export class Nodesync extends Construct {
     allowSending(grantee, this.queue);
   }
 
-  #addOutputs(settings: Settings): void {
+  #addOutputs(settings: Settings, resources: Resources): void {
     const output = (name: string, value: string | undefined, description: string): void => {
       if (value) new CfnOutput(this, name, { key: `Nodesync${name}`, value, description });
     };
-    // Only the CLI needs these two. In the sweep's own environment, its name would be a circular reference.
+    // Only the CLI needs these. In the sweep's own environment, its name would be a circular reference.
     const reconcileRole = this.reconcileFunction.role?.roleArn;
-    const forCli = { ...settings, sweepFunction: this.sweepFunction.functionName, reconcileRole };
+    const forCli = { ...settings, sweepFunction: this.sweepFunction.functionName, reconcileRole, resources };
     output('Settings', JSON.stringify(toEnvironment(forCli)), 'How the CLI finds this deployment');
     output('QueueUrl', this.queue.queueUrl, 'Send inventory events here');
     output('WebhookUrl', this.webhookUrl, "For NetBox or Nautobot, with the Source's name appended");
     output('OperatorPolicy', this.operatorPolicy.managedPolicyArn, 'For those who use the CLI');
+    output('ReadOnlyPolicy', this.readOnlyPolicy.managedPolicyArn, 'For pull requests and on-call');
+    output('PushPolicy', this.pushPolicy.managedPolicyArn, 'For the pipeline that pushes rules');
+    output(
+      'SecurityGroups',
+      resources.aws?.securityGroups.join(),
+      'Allow these on port 443 of each API server',
+    );
     output('ReconcileRole', reconcileRole, 'Connects to every cluster');
     output('SweepRole', this.sweepFunction.role?.roleArn, 'Lists clusters, and reads inventory sources');
   }
@@ -108,5 +132,28 @@ function settingsOf({ table, events, work }: Storage, props: NodesyncProps & { n
     clusterSources: [...joinedClusters(name), ...clusterSources],
     eventBus: eventBus?.eventBusArn ?? 'default',
     webhookSecret: webhook,
+  };
+}
+
+function resourcesOf(
+  functions: Functions,
+  storage: Storage,
+  { name, concurrency = {}, topics = [], inventory, alarmTopic, network }: NodesyncProps & { name: string },
+): Omit<AwsResources, 'rules' | 'buses'> {
+  const present = (Object.keys(functions) as (keyof Functions)[]).flatMap((kind) =>
+    functions[kind] ? [[kind, functions[kind].functionName] as const] : [],
+  );
+  const { ingest = QUEUES.events.concurrency, reconcile = QUEUES.work.concurrency } = concurrency;
+  return {
+    functions: Object.fromEntries(present),
+    // One more for each of the other functions.
+    concurrency: ingest + reconcile + present.length - 2,
+    topics: topics.map(({ topicArn }) => topicArn),
+    ec2: inventory?.ec2 ?? false,
+    alarms: alarmNames(name, storage),
+    alarmTopic: alarmTopic?.topicArn,
+    securityGroups: network
+      ? functions.reconcile.connections.securityGroups.map((one) => one.securityGroupId)
+      : [],
   };
 }

@@ -8,7 +8,7 @@ import type { InventoryAccess, NodesyncProps } from './props.ts';
 import type { Storage } from './storage.ts';
 
 /** The table's partitions that hold the rules. */
-const RULE_PARTITIONS = ['fleet', 'revisions', 'rules#*'];
+export const RULE_PARTITIONS = ['fleet', 'revisions', 'rules#*'];
 
 export function grantPipeline(functions: Functions, storage: Storage, props: NodesyncProps): void {
   const { ingest, reconcile, sweep, webhook } = functions;
@@ -24,6 +24,7 @@ export function grantPipeline(functions: Functions, storage: Storage, props: Nod
   const bus =
     props.eventBus?.eventBusArn ??
     Stack.of(table).formatArn({ service: 'events', resource: 'event-bus', resourceName: 'default' });
+  allow(reconcile, ['events:DescribeEventBus'], [bus]);
   allow(reconcile, ['events:PutEvents'], [bus], {
     StringEquals: { 'events:source': PLACEMENT_EVENT.source },
   });

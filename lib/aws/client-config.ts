@@ -1,7 +1,28 @@
 import { SECOND } from '../util/duration.ts';
+import { track } from '../util/in-flight.ts';
 
 /** The SDK has no deadlines of its own, and one hung request would use up a whole invocation. */
 export const CLIENT_CONFIG = {
   maxAttempts: 5,
   requestHandler: { connectionTimeout: 5 * SECOND, requestTimeout: 10 * SECOND, throwOnRequestTimeout: true },
 };
+
+interface Client {
+  send: (...args: never[]) => Promise<unknown>;
+}
+
+/** Makes a function wait for this client's requests, retries included, before its invocation ends. */
+export function tracked<T extends Client>(client: T): T {
+  const send = client.send.bind(client);
+  return Object.assign(client, { send: (...args: never[]) => track(send(...args)) });
+}
+
+/** Undefined for a plain name, which is in our own region and account. */
+export function placeOf(nameOrArn: string): { region?: string; account?: string } {
+  const [, , , region, account] = nameOrArn.startsWith('arn:') ? nameOrArn.split(':') : [];
+  return { region, account };
+}
+
+/** Each service has its own name for a refusal by IAM. */
+export const isDenied = (thrown: unknown): boolean =>
+  thrown instanceof Error && /^(AccessDenied|UnauthorizedOperation|AuthorizationError)/.test(thrown.name);

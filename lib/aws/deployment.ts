@@ -7,11 +7,12 @@ import { ImportStore } from '../store/import-store.ts';
 import { InventoryStore } from '../store/inventory-store.ts';
 import type { Items } from '../store/item.ts';
 import { PlacementStore } from '../store/placement-store.ts';
+import { ProbeStore } from '../store/probe-store.ts';
 import { RuleStore } from '../store/rule-store.ts';
 import { SourceStore } from '../store/source-store.ts';
 import { Table } from '../store/table.ts';
 import { systemClock, type Clock } from '../util/clock.ts';
-import { CLIENT_CONFIG } from './client-config.ts';
+import { CLIENT_CONFIG, tracked } from './client-config.ts';
 import { dynamoDbItems } from './dynamodb.ts';
 import { Queues } from './queues.ts';
 import type { Settings } from './settings.ts';
@@ -30,6 +31,7 @@ export interface Deployment {
   history: HistoryStore;
   placements: PlacementStore;
   sources: SourceStore;
+  probes: ProbeStore;
 }
 
 /** For a caller whose own environment does not lead to the deployment. */
@@ -44,7 +46,7 @@ export function openDeployment(
 ): Deployment {
   const dynamoDb = new DynamoDBClient({ ...CLIENT_CONFIG, ...access, endpoint: dynamoDbUrl });
   const sqs = new SQSClient({ ...CLIENT_CONFIG, ...access, endpoint: sqsUrl, useQueueUrlAsEndpoint: false });
-  return deploymentOn(settings, dynamoDbItems(dynamoDb, settings.table), sqs, systemClock);
+  return deploymentOn(settings, dynamoDbItems(tracked(dynamoDb), settings.table), tracked(sqs), systemClock);
 }
 
 export function deploymentOn(settings: Settings, items: Items, sqs: SQSClient, clock: Clock): Deployment {
@@ -62,5 +64,6 @@ export function deploymentOn(settings: Settings, items: Items, sqs: SQSClient, c
     history: new HistoryStore(table, clock),
     placements: new PlacementStore(table),
     sources: new SourceStore(table),
+    probes: new ProbeStore(table, clock),
   };
 }

@@ -1,29 +1,62 @@
-import { EventBridgeClient, PutEventsCommand } from '@aws-sdk/client-eventbridge';
+import {
+  DescribeEventBusCommand,
+  EventBridgeClient,
+  PutEventsCommand,
+  type PutEventsRequestEntry,
+} from '@aws-sdk/client-eventbridge';
 import { PLACEMENT_EVENT, type PlacementEvent } from '../model/api/placement-event.ts';
 import type { PlacementDecision } from '../model/stored/items.ts';
-import { CLIENT_CONFIG } from './client-config.ts';
+import { getOrAdd } from '../util/lists.ts';
+import { CLIENT_CONFIG, placeOf, tracked } from './client-config.ts';
+import type { Settings } from './settings.ts';
 
-let client: EventBridgeClient | undefined;
+const clients = new Map<string | undefined, EventBridgeClient>();
+
+/** EventBridge serves a bus only in that bus's region. */
+export function busClient(bus: string): EventBridgeClient {
+  const { region } = placeOf(bus);
+  return getOrAdd(clients, region, () =>
+    tracked(new EventBridgeClient({ ...CLIENT_CONFIG, region, maxAttempts: 2 })),
+  );
+}
+
+/** Another account's bus cannot be described. If it is missing, so is the policy that lets us publish to it. */
+export function isForeignBus(bus: string, { owner }: Pick<Settings, 'owner'>): boolean {
+  const { account } = placeOf(bus);
+  return account !== undefined && !owner.startsWith(`${account}/`);
+}
+
+/** Throws if the bus does not exist. EventBridge would accept events for it, and drop them. */
+export async function confirmBus(bus: string, settings: Pick<Settings, 'owner'>): Promise<void> {
+  if (isForeignBus(bus, settings)) return;
+  await busClient(bus).send(new DescribeEventBusCommand({ Name: bus }));
+}
+
+export async function putEvent(entry: PutEventsRequestEntry & { EventBusName: string }): Promise<void> {
+  const { FailedEntryCount, Entries } = await busClient(entry.EventBusName).send(
+    new PutEventsCommand({ Entries: [entry] }),
+  );
+  if (FailedEntryCount) throw new Error(`EventBridge refused the event: ${Entries?.[0]?.ErrorMessage ?? ''}`);
+}
 
 export async function publishDecision(
-  bus: string,
-  subject: Pick<PlacementEvent, 'deployment' | 'cluster' | 'pool'>,
+  { eventBus, name, owner }: Pick<Settings, 'name' | 'owner'> & { eventBus: string },
+  subject: Pick<PlacementEvent, 'cluster' | 'pool'>,
   { failureDomain, previous, at }: PlacementDecision,
 ): Promise<void> {
   const detail: PlacementEvent = {
     version: 1,
+    deployment: name,
     ...subject,
     failureDomain,
     previousFailureDomain: previous ?? null,
     decidedAt: new Date(at).toISOString(),
   };
-  const entry = {
-    EventBusName: bus,
+  await confirmBus(eventBus, { owner });
+  await putEvent({
+    EventBusName: eventBus,
     Source: PLACEMENT_EVENT.source,
     DetailType: PLACEMENT_EVENT.detailType,
     Detail: JSON.stringify(detail),
-  };
-  client ??= new EventBridgeClient({ ...CLIENT_CONFIG, maxAttempts: 2 });
-  const { FailedEntryCount, Entries } = await client.send(new PutEventsCommand({ Entries: [entry] }));
-  if (FailedEntryCount) throw new Error(`EventBridge refused the event: ${Entries?.[0]?.ErrorMessage ?? ''}`);
+  });
 }

@@ -16,6 +16,8 @@ const metadataSchema = z.object({
   place: z.number().optional(),
   /** The import that it belongs to, and which part of it this is. */
   part: z.tuple([z.string(), z.string()]).optional(),
+  /** How often ingest has run out of time for it, and sent the rest on. */
+  resent: z.number().optional(),
   /** The source whose URL a webhook's body came to. */
   source: z.string().optional(),
   /** Why it was set aside. */

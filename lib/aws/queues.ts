@@ -9,7 +9,9 @@ import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pMap from 'p-map';
 import type { Wake } from '../model/stored/items.ts';
+import type { Probe } from '../model/stored/probe.ts';
 import { hashText } from '../util/hash.ts';
+import { track } from '../util/in-flight.ts';
 import { chunksByWeight, jsonBytes } from '../util/lists.ts';
 import { encodeMessage, type EventMessage } from './event-message.ts';
 import type { Settings } from './settings.ts';
@@ -23,6 +25,17 @@ const BATCH = { items: 10, bytes: 250_000 };
 const wakeBody = (cluster: string, hops: number): string =>
   JSON.stringify({ type: 'nodesync.wake', v: 1, cluster, hops } satisfies Wake);
 
+/** One message group for each cluster means one pass at a time. */
+const inGroup = (
+  group: string,
+  MessageBody: string,
+  MessageDeduplicationId: string = randomUUID(),
+): Entry => ({
+  MessageBody,
+  MessageGroupId: /^[!-~]{1,128}$/.test(group) ? group : hashText(group),
+  MessageDeduplicationId,
+});
+
 export class Queues {
   readonly #client: SQSClient;
   readonly #settings: Settings;
@@ -32,14 +45,24 @@ export class Queues {
     this.#settings = settings;
   }
 
-  /** One message group for each cluster means one pass at a time. */
   wake(clusters: string[], hops = 0): Promise<void> {
-    const entries = uniq(clusters).map((cluster) => ({
-      MessageBody: wakeBody(cluster, hops),
-      MessageGroupId: /^[!-~]{1,128}$/.test(cluster) ? cluster : hashText(cluster),
-      // SQS remembers an id for five minutes, so one made from the content would swallow the next wake-up.
-      MessageDeduplicationId: randomUUID(),
-    }));
+    const entries = uniq(clusters).map((cluster) => inGroup(cluster, wakeBody(cluster, hops)));
+    return this.#send(this.#settings.workQueueUrl, entries);
+  }
+
+  /** Of the wake-ups with the same cluster and round, SQS keeps the first. It remembers each for five minutes. */
+  wakeOnce(wakes: { cluster: string; round: string }[]): Promise<void> {
+    const entries = wakes.map(({ cluster, round }) =>
+      inGroup(cluster, wakeBody(cluster, 0), hashText(`${cluster}\n${round}`, 32)),
+    );
+    return this.#send(this.#settings.workQueueUrl, entries);
+  }
+
+  /** Probes have groups of their own, so that they neither wait for a pass nor hold one up. */
+  sendProbes(probes: Probe[], group?: string): Promise<void> {
+    const entries = probes.map((probe) =>
+      inGroup(`probe:${probe.id}:${group ?? probe.route}`, JSON.stringify(probe)),
+    );
     return this.#send(this.#settings.workQueueUrl, entries);
   }
 
@@ -58,8 +81,12 @@ export class Queues {
     await this.#client.send(new ChangeMessageVisibilityCommand(input)).catch(() => undefined);
   }
 
-  sendEvents(messages: EventMessage[]): Promise<void> {
-    return this.#send(this.#settings.queueUrl, messages.map(encodeMessage));
+  sendEvents(messages: (EventMessage & { delaySeconds?: number })[]): Promise<void> {
+    const entries = messages.map(({ delaySeconds, ...message }) => ({
+      ...encodeMessage(message),
+      DelaySeconds: delaySeconds,
+    }));
+    return this.#send(this.#settings.queueUrl, entries);
   }
 
   setAside(messages: EventMessage[]): Promise<void> {
@@ -82,7 +109,7 @@ export class Queues {
       if (attempt === ATTEMPTS || first.SenderFault)
         throw new Error(`SQS refused a message: ${first.Message ?? first.Code ?? ''}`);
       Entries = Entries.filter(({ Id }) => Failed.some((failure) => failure.Id === Id));
-      await sleep(Math.random() * 50 * 2 ** attempt);
+      await track(sleep(Math.random() * 50 * 2 ** attempt));
     }
   }
 }

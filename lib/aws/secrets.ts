@@ -1,12 +1,12 @@
 import { GetSecretValueCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
-import { CLIENT_CONFIG } from './client-config.ts';
+import { CLIENT_CONFIG, placeOf, tracked } from './client-config.ts';
 
 const clients = new Map<string | undefined, SecretsManagerClient>();
 
 /** The client for the region in a secret's ARN; for a plain name, or none, our own region's. */
 export function secretsClient(id = ''): SecretsManagerClient {
-  const region = id.startsWith('arn:') ? id.split(':')[3] : undefined;
-  const client = clients.get(region) ?? new SecretsManagerClient({ ...CLIENT_CONFIG, region });
+  const { region } = placeOf(id);
+  const client = clients.get(region) ?? tracked(new SecretsManagerClient({ ...CLIENT_CONFIG, region }));
   clients.set(region, client);
   return client;
 }

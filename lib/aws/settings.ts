@@ -3,6 +3,35 @@ import { clusterSourceSchema, type ClusterSource } from '../model/api/connection
 import { InputError } from '../util/problem.ts';
 import { describeIssues, validate } from '../util/validation.ts';
 
+const resourcesSchema = z.object({
+  /** The release that made the deployment. */
+  version: z.string(),
+  webhook: z.object({ functionName: z.string(), url: z.string() }).optional(),
+  /** Absent under `nodesync dev`. */
+  aws: z
+    .object({
+      /** Each function's name in Lambda. */
+      functions: z.record(z.string(), z.string()),
+      /** The most invocations at once. */
+      concurrency: z.number(),
+      /** The schedule, and the rules that lead to the event queue. */
+      rules: z.array(z.object({ name: z.string(), bus: z.string() })),
+      /** The buses on which a rule takes probes. */
+      buses: z.array(z.string()),
+      topics: z.array(z.string()),
+      ec2: z.boolean(),
+      alarms: z.array(z.string()),
+      alarmTopic: z.string().optional(),
+      /** Empty outside a VPC. */
+      securityGroups: z.array(z.string()),
+    })
+    .optional(),
+});
+
+/** What `doctor` and `cluster join` need to know of the stack. */
+export type Resources = z.infer<typeof resourcesSchema>;
+export type AwsResources = NonNullable<Resources['aws']>;
+
 /** What a function, or the CLI, needs to know of its deployment. */
 export interface Settings {
   /** The stack's name. */
@@ -20,6 +49,8 @@ export interface Settings {
   sweepFunction?: string;
   /** The roles that need access to an EKS cluster. */
   reconcileRole?: string;
+  /** Absent in a stack of release 1. */
+  resources?: Resources;
 }
 
 export const VARIABLES = {
@@ -34,11 +65,12 @@ export const VARIABLES = {
   webhookSecret: 'NODESYNC_WEBHOOK_SECRET',
   sweepFunction: 'NODESYNC_SWEEP_FUNCTION',
   reconcileRole: 'NODESYNC_RECONCILE_ROLE',
+  resources: 'NODESYNC_RESOURCES',
 } as const satisfies Record<keyof Settings, string>;
 
 function parseJson(text: unknown): unknown {
   try {
-    return typeof text === 'string' ? JSON.parse(text) : (text ?? []);
+    return typeof text === 'string' ? JSON.parse(text) : text;
   } catch {
     return text;
   }
@@ -51,11 +83,12 @@ const settingsSchema = z.object({
   queueUrl: z.url(),
   workQueueUrl: z.url(),
   deadLetterUrl: z.url(),
-  clusterSources: z.preprocess(parseJson, z.array(clusterSourceSchema)),
+  clusterSources: z.preprocess(parseJson, z.array(clusterSourceSchema).default([])),
   eventBus: z.string().optional(),
   webhookSecret: z.string().optional(),
   sweepFunction: z.string().optional(),
   reconcileRole: z.string().optional(),
+  resources: z.preprocess(parseJson, resourcesSchema.optional()),
 });
 
 export function readSettings(env: Record<string, string | undefined>): Settings {

@@ -21,6 +21,7 @@ export const COMMANDS = new Map<string, Load>([
   ['resume', () => import('./commands/resume.ts')],
   ['rollout', () => import('./commands/rollout.ts')],
   ['cluster', () => import('./commands/cluster.ts')],
+  ['doctor', () => import('./commands/doctor.ts')],
   ['placement', () => import('./commands/placement.ts')],
   ['redrive', () => import('./commands/redrive.ts')],
   ['dev', () => import('./commands/dev.ts')],

@@ -10,6 +10,8 @@ import { readAccess, type ClusterAccess } from './credentials.ts';
 export interface OpenCluster {
   api: KubeApi;
   expiresAt?: number;
+  /** When a stored certificate authority ends. */
+  caExpiresAt?: number;
   /** The newest credentials do not work, and earlier ones are in use. */
   warning?: string;
 }

@@ -11,6 +11,7 @@ export interface ClusterAccess {
   /** Changes when, and only when, the connections must be made anew. */
   fingerprint: string;
   expiresAt?: number;
+  caExpiresAt?: number;
 }
 
 /** Reads a connection's address and credentials as they are now, or as they were before the last rotation. */
@@ -19,9 +20,9 @@ export async function readAccess(
   route: Route,
   stage?: 'AWSPREVIOUS',
 ): Promise<ClusterAccess> {
-  const { endpoint, secret, expiresAt } = await read(connection, route, stage);
+  const { endpoint, secret, ...expiries } = await read(connection, route, stage);
   const routed = withRoute(endpoint, route);
-  return { endpoint: routed, expiresAt, fingerprint: hashValue([connection, routed, secret], 64) };
+  return { endpoint: routed, ...expiries, fingerprint: hashValue([connection, routed, secret], 64) };
 }
 
 // Each kind is loaded on first use, which keeps the others out of a cold start.
@@ -29,7 +30,7 @@ async function read(
   connection: Connection,
   route: Route,
   stage?: 'AWSPREVIOUS',
-): Promise<{ endpoint: Endpoint; secret?: unknown; expiresAt?: number }> {
+): Promise<Omit<ClusterAccess, 'fingerprint'> & { secret?: unknown }> {
   if (connection.type === 'eks') {
     const { eksEndpoint } = await import('./eks.ts');
     return { endpoint: await eksEndpoint(connection.arn, connection.roleArn) };

@@ -1,9 +1,10 @@
 import { DescribeClusterCommand, EKSClient, type Cluster } from '@aws-sdk/client-eks';
 import { AssumeRoleCommand, STSClient, type STSClientConfig } from '@aws-sdk/client-sts';
 import { SignatureV4 } from '@smithy/signature-v4';
-import { CLIENT_CONFIG } from '../aws/client-config.ts';
+import { CLIENT_CONFIG, tracked } from '../aws/client-config.ts';
 import type { Endpoint } from '../kubernetes/endpoint.ts';
 import { parseEksArn } from '../model/api/connection.ts';
+import { getOrAdd } from '../util/lists.ts';
 
 interface Clients {
   eks: EKSClient;
@@ -12,24 +13,25 @@ interface Clients {
 
 const clients = new Map<string, Clients>();
 
-export function eksClients(region: string | undefined, roleArn: string | undefined): Clients {
-  const key = `${region ?? ''} ${roleArn ?? ''}`;
-  const config = {
-    ...CLIENT_CONFIG,
-    region,
-    credentials: roleArn === undefined ? undefined : assumed(roleArn),
-  };
-  const pair = clients.get(key) ?? { eks: new EKSClient(config), sts: new STSClient(config) };
-  clients.set(key, pair);
-  return pair;
+/** With the usual credentials or a profile's, and through a role if one is given. */
+export function eksClients(
+  region: string | undefined,
+  roleArn: string | undefined,
+  profile?: string,
+): Clients {
+  return getOrAdd(clients, JSON.stringify([region, roleArn, profile]), () => {
+    const credentials = roleArn === undefined ? undefined : assumed(roleArn, region, profile);
+    const config = { ...CLIENT_CONFIG, region, profile, credentials };
+    return { eks: tracked(new EKSClient(config)), sts: tracked(new STSClient(config)) };
+  });
 }
 
 /** The SDK asks again shortly before the credentials expire. */
-function assumed(RoleArn: string): STSClientConfig['credentials'] {
+function assumed(RoleArn: string, region?: string, profile?: string): STSClientConfig['credentials'] {
   return async () => {
-    const { Credentials } = await eksClients(undefined, undefined).sts.send(
-      new AssumeRoleCommand({ RoleArn, RoleSessionName: 'nodesync' }),
-    );
+    // In our own region, to which a VPC has a route. A profile need not name one.
+    const { sts } = eksClients(profile === undefined ? undefined : region, undefined, profile);
+    const { Credentials } = await sts.send(new AssumeRoleCommand({ RoleArn, RoleSessionName: 'nodesync' }));
     const { AccessKeyId = '', SecretAccessKey = '', SessionToken, Expiration } = Credentials ?? {};
     return {
       accessKeyId: AccessKeyId,
@@ -47,7 +49,8 @@ export async function describeEksCluster(eks: EKSClient, name: string): Promise<
 /** EKS takes a presigned GetCallerIdentity request as a token, and sends it to STS to learn who signed it. */
 export async function eksToken(sts: STSClient, cluster: string, signingDate = new Date()): Promise<string> {
   const region = await sts.config.region();
-  const hostname = `sts.${region}.amazonaws.com${region.startsWith('cn-') ? '.cn' : ''}`;
+  // The region's usual host, whatever endpoint this client was given: EKS accepts only hosts that it knows.
+  const { hostname } = sts.config.endpointProvider({ Region: region }).url;
   const request = {
     method: 'GET',
     protocol: 'https:',

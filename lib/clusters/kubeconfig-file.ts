@@ -41,6 +41,11 @@ export class KubeconfigFile {
     return this.#files.find((file) => file.currentContext)?.currentContext;
   }
 
+  /** The kubeconfig's name for a context's cluster. */
+  clusterOf(contextName: string): string | undefined {
+    return this.#files.flatMap((file) => file.contexts).find(({ name }) => name === contextName)?.cluster;
+  }
+
   /** As with kubectl, the first file that defines a name wins. */
   async endpoint(contextName: string): Promise<Endpoint | undefined> {
     const context = this.#files.flatMap((file) => file.contexts).find(({ name }) => name === contextName);

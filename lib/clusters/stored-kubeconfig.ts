@@ -4,7 +4,7 @@ import { X509Certificate } from 'node:crypto';
 import { createSecureContext } from 'node:tls';
 import * as z from 'zod';
 import type { Endpoint } from '../kubernetes/endpoint.ts';
-import { InputError } from '../util/problem.ts';
+import { InputError, orUndefined } from '../util/problem.ts';
 
 const text = z.string().optional();
 const named = z.object({ name: z.string() });
@@ -49,7 +49,7 @@ type Kubeconfig = z.infer<typeof kubeconfigSchema>;
 export function readStoredKubeconfig(
   source: string,
   maySkipTlsVerify: boolean,
-): { endpoint: Endpoint; expiresAt?: number } {
+): { endpoint: Endpoint; expiresAt?: number; caExpiresAt?: number } {
   const { cluster, user } = chooseContext(parseQuietly(source));
   for (const [field, reason] of Object.entries(REFUSED)) {
     if (cluster[field] || user[field])
@@ -72,11 +72,13 @@ export function readStoredKubeconfig(
   if (token && !/^[!-~]+$/.test(token))
     throw new InputError("the kubeconfig's token has characters that a header cannot carry");
   const headers: Record<string, string> = token ? { Authorization: `Bearer ${token}` } : {};
+  const ca = decoded(cluster['certificate-authority-data']);
   return {
+    caExpiresAt: ca && authorityExpiry(ca),
     expiresAt: cert ? certificateExpiry(cert, key) : tokenExpiry(token ?? ''),
     endpoint: {
       server: cluster.server,
-      ca: decoded(cluster['certificate-authority-data']),
+      ca,
       tlsServerName: cluster['tls-server-name'],
       proxyUrl: cluster['proxy-url'],
       credentials: () => Promise.resolve({ headers, cert, key }),
@@ -122,6 +124,15 @@ function certificateExpiry(cert: Buffer, key: Buffer | undefined): number {
       "the kubeconfig's client certificate and key are damaged, or do not belong together",
     );
   }
+}
+
+/** During a rotation the bundle holds the old authority and the new one, so the later end counts. */
+function authorityExpiry(bundle: Buffer): number | undefined {
+  const certificates = bundle.toString().match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g);
+  const ends = certificates?.flatMap(
+    (pem) => orUndefined(() => Date.parse(new X509Certificate(pem).validTo)) ?? [],
+  );
+  return ends?.length ? Math.max(...ends) : undefined;
 }
 
 function tokenExpiry(token: string): number | undefined {

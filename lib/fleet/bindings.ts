@@ -1,5 +1,6 @@
 import { aliasResolver, type Config } from '../model/api/config.ts';
 import {
+  DEPLOYMENT_TAG,
   connectionId,
   directConnection,
   type ClusterSource,
@@ -27,13 +28,25 @@ interface Candidate extends Found {
   source: string;
 }
 
+/**
+ * Whether `cluster join`, or its tag, linked this EKS cluster. Such a link lasts until `cluster leave` or until the
+ * cluster is gone, since Terraform removes a tag that it did not set.
+ */
+export function isJoinedEks({ connection, source }: ClusterBinding, sources: ClusterSource[]): boolean {
+  const looksForTag = (one: ClusterSource): boolean =>
+    one.type === 'eks' && DEPLOYMENT_TAG in (one.tags ?? {});
+  return (
+    connection?.type === 'eks' && [JOINED, ...sources.filter(looksForTag).map(sourceId)].includes(source)
+  );
+}
+
 /** A secret's ARN is its name and six more characters. */
 function isNamedBy(connection: Connection, text: string): boolean {
   const id = connectionId(connection);
   return id === text || (connection.type === 'secret' && /:secret:(.*)-\w{6}$/.exec(id)?.[1] === text);
 }
 
-/** Decides which connection each cluster name stands for. A link that is the same keeps its time. */
+/** Decides which connection each cluster name stands for. A link that is the same keeps its time. `present` holds no cluster that is known to be gone. */
 export function bindClusters(
   listings: SourceListing[],
   present: Map<string, ClusterBinding>,
@@ -42,26 +55,28 @@ export function bindClusters(
 ): Map<string, ClusterBinding> {
   const resolve = aliasResolver(config);
   const failed = new Set(listings.filter(({ found }) => !found).map(({ source }) => sourceId(source)));
-  const isUnrefuted = ({ source, since }: ClusterBinding): boolean =>
-    failed.has(source) || (source === JOINED && now - since < LISTING_LAG);
-  const known = [...present].flatMap(([name, binding]) =>
-    binding.connection && isUnrefuted(binding)
-      ? [{ name, connection: binding.connection, source: binding.source }]
-      : [],
-  );
+  const sources = listings.map(({ source }) => source);
+  const isUnrefuted = (binding: ClusterBinding): boolean =>
+    failed.has(binding.source) ||
+    isJoinedEks(binding, sources) ||
+    (binding.source === JOINED && now - binding.since < LISTING_LAG);
+  const known = [...present]
+    .sort(([, a], [, b]) => a.since - b.since)
+    .flatMap(([name, binding]) =>
+      binding.connection && isUnrefuted(binding)
+        ? [{ name, connection: binding.connection, source: binding.source }]
+        : [],
+    );
   const listed = listings.flatMap(({ source, found = [] }) =>
     found.map((one) => ({ ...one, source: sourceId(source) })),
   );
-  // Two sources may well list the same thing.
+  // Two sources may well list the same thing. The latest `join` decides an EKS cluster's name and role.
+  const joined = known.filter(({ source, connection }) => source === JOINED && connection.type === 'eks');
   const candidates = [
-    ...new Map([...known, ...listed].map((one) => [connectionId(one.connection), one])).values(),
+    ...new Map([...known, ...listed, ...joined].map((one) => [connectionId(one.connection), one])).values(),
   ];
 
-  const chosen = chosenByDocuments(
-    config,
-    candidates,
-    listings.map(({ source }) => source),
-  );
+  const chosen = chosenByDocuments(config, candidates, sources);
   const taken = new Set(chosen.map(({ connection }) => connectionId(connection)));
   const free = candidates.filter(({ connection }) => !taken.has(connectionId(connection)));
   const claims = new Map([

@@ -3,6 +3,7 @@ import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 import * as z from 'zod';
 import type { Policy } from '../model/api/policy.ts';
 import { SECOND, formatDuration, milliseconds } from '../util/duration.ts';
+import { track } from '../util/in-flight.ts';
 import { messageOf } from '../util/problem.ts';
 import { readAnswer, statusMessage, type Answer } from './answer.ts';
 import { Connection } from './connection.ts';
@@ -56,7 +57,7 @@ export class KubeApi {
   }
 
   async request<T>(request: ApiRequest, schema: z.ZodType<T>): Promise<T> {
-    return this.#parse(await this.#fetch(request), schema);
+    return this.#parse(await track(this.#fetch(request)), schema);
   }
 
   /** Repeating is safe: our writes carry a resourceVersion or a fixed name. */
@@ -82,7 +83,7 @@ export class KubeApi {
   ): Promise<T[]> {
     for (let attempt = 1; ; attempt++) {
       try {
-        return await this.#listOnce({ path, query, accept }, itemSchema);
+        return await track(this.#listOnce({ path, query, accept }, itemSchema));
       } catch (thrown) {
         // A 410 means that the continue token expired, and the listing must start again.
         if (hasStatus(thrown, 410) && attempt < ATTEMPTS) continue;
@@ -104,7 +105,7 @@ export class KubeApi {
       const text = await next;
       // The token stands before the items, so the server can make the next page while we parse this one.
       const guess = /"continue":"([\w=+/-]+)"/.exec(text.slice(0, 2000))?.[1];
-      const early = guess === undefined ? undefined : fetchPage(guess);
+      const early = guess === undefined ? undefined : track(fetchPage(guess));
       early?.catch(() => undefined);
       await setImmediate();
 

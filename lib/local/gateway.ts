@@ -53,7 +53,8 @@ async function route(
       isBase64Encoded: true,
     })) as Answer;
   }
-  if (path.endsWith('/functions/sweep/invocations')) return json(200, await invoke('sweep', input()));
+  for (const name of ['sweep', 'webhook'] as const)
+    if (path.endsWith(`/functions/${name}/invocations`)) return json(200, await invoke(name, input()));
   if (headers['x-amz-target'] === 'secretsmanager.GetSecretValue') {
     const { SecretId } = z.object({ SecretId: z.string() }).parse(input());
     const message = `no secret ${SecretId}; give it to \`nodesync dev\` with --secret`;
@@ -61,6 +62,7 @@ async function route(
       ? json(200, { SecretString: secrets.get(SecretId) })
       : json(400, { __type: 'ResourceNotFoundException', message });
   }
+  if (headers['x-amz-target'] === 'AWSEvents.DescribeEventBus') return json(200, { Name: 'default' });
   if (headers['x-amz-target'] === 'AWSEvents.PutEvents') {
     const { Entries } = z.object({ Entries: z.array(z.object({ Detail: z.string() })) }).parse(input());
     for (const { Detail } of Entries) onPublished(JSON.parse(Detail));

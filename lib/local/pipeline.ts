@@ -4,6 +4,7 @@ import { toEnvironment, type Settings } from '../aws/settings.ts';
 import { FUNCTIONS, QUEUES, TICK_SECONDS, type FunctionName } from '../aws/topology.ts';
 import type { ClusterSource } from '../model/api/connection.ts';
 import { messageOf } from '../util/problem.ts';
+import { VERSION } from '../util/version.ts';
 import { LOCAL_CREDENTIALS, LOCAL_REGION, startEmulators, type Emulators } from './emulators.ts';
 import { pollQueue } from './event-source.ts';
 import { FunctionHost } from './function-host.ts';
@@ -59,6 +60,10 @@ export async function startPipeline({
     eventBus: 'default',
     sweepFunction: 'sweep',
     webhookSecret: WEBHOOK_SECRET,
+    resources: {
+      version: VERSION,
+      webhook: { functionName: 'webhook', url: `${gateway.url}${WEBHOOK_PATH}/` },
+    },
     ...emulators.resources,
     clusterSources,
   };

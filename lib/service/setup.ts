@@ -1,13 +1,19 @@
+import middy from '@middy/core';
 import type { Context } from 'aws-lambda';
 import { openDeployment, type Deployment } from '../aws/deployment.ts';
 import { readSettings } from '../aws/settings.ts';
 import { Telemetry } from '../aws/telemetry.ts';
+import { untilIdle } from '../util/in-flight.ts';
 import type { Invocation } from './invocation.ts';
+
+type Handler<Event, Result> = (event: Event, context: Context) => Promise<Result>;
 
 export interface FunctionSetup {
   deployment: Deployment;
   telemetry: Telemetry;
   invocation: (context: Context) => Invocation;
+  /** Makes the function's handler, which leaves no work behind when it answers. */
+  asHandler: <Event, Result>(handle: Handler<Event, Result>) => Handler<Event, Result>;
 }
 
 /** The share of an invocation's time in which work may start. The rest is for requests in flight, and records. */
@@ -23,5 +29,10 @@ export function setUpFunction(env: NodeJS.ProcessEnv): FunctionSetup {
     deployment,
     telemetry,
     invocation: (context) => ({ ...deployment, telemetry, deadline: deadline(context) }),
+    asHandler: <Event, Result>(handle: Handler<Event, Result>) =>
+      // By default Middy answers just before the timeout and lets the work go on. Lambda's own timeout ends it.
+      middy<Event, Result>((event: Event, context: Context) => handle(event, context).finally(untilIdle), {
+        timeoutEarlyInMillis: 0,
+      }).use(telemetry.middleware()),
   };
 }

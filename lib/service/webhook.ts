@@ -3,7 +3,9 @@ import { readSecret } from '../aws/secrets.ts';
 import type { Telemetry } from '../aws/telemetry.ts';
 import { hasValidSignature, readWebhook, type WebhookResult } from '../inventory/sources/netbox/webhook.ts';
 import { sourceNameSchema } from '../model/api/machine.ts';
+import { ROUTES, type Finding, type Probe } from '../model/stored/probe.ts';
 import { MINUTE } from '../util/duration.ts';
+import { testAs } from './probe/common.ts';
 
 export interface WebhookCall {
   method: string;
@@ -50,6 +52,20 @@ export class WebhookReceiver {
     ]);
     this.#telemetry.measure('RejectedInput', 1);
     return { status: 422, message: result.reason };
+  }
+
+  /** Does what a signed call needs. Only a caller whom IAM allows to invoke the function can ask for this. */
+  async probe(probe: Probe): Promise<Finding[]> {
+    const { rules, queues, settings } = this.#deployment;
+    const body = JSON.stringify({ ...probe, route: ROUTES.webhook });
+    const remedy =
+      "create the secret that the stack's webhook option names; a key of your own belongs in decryptionKeys";
+    const findings = await Promise.all([
+      testAs('webhook', 'read its secret', () => readSecret(settings.webhookSecret ?? ''), remedy),
+      testAs('webhook', 'read the rules', () => rules.current()),
+      testAs('webhook', 'send events', () => queues.sendEvents([{ body }])),
+    ]);
+    return findings.flat();
   }
 
   async #read(text: string, source: string): Promise<WebhookResult> {

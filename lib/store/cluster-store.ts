@@ -1,4 +1,5 @@
 import { uniq } from 'es-toolkit';
+import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import pMap from 'p-map';
 import * as z from 'zod';
@@ -21,6 +22,7 @@ import {
 } from '../model/stored/status.ts';
 import type { NodeIndex } from '../plan/match/node-index.ts';
 import type { Clock } from '../util/clock.ts';
+import { DAY } from '../util/duration.ts';
 import { hashText } from '../util/hash.ts';
 import { groupBy } from '../util/lists.ts';
 import type { Key } from './item.ts';
@@ -118,6 +120,15 @@ export class ClusterStore {
       return { ...counted, ...change(counted) };
     };
     return (await this.#table.update(['control', name], controlSchema, next))?.requests ?? 0;
+  }
+
+  /** Changes whenever a wake-up of the cluster is taken up. */
+  async round(name: string): Promise<string> {
+    return (await this.#table.get([`round#${name}`, 'round'], z.string()))?.value ?? '';
+  }
+
+  async startRound(name: string): Promise<void> {
+    await this.#table.put([`round#${name}`, 'round'], randomUUID(), { expiresAt: this.#clock.now() + DAY });
   }
 
   report(name: string): Promise<ClusterReport> {

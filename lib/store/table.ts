@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as z from 'zod';
+import { track } from '../util/in-flight.ts';
 import {
   UnreadableItemError,
   fromItem,
@@ -22,7 +23,7 @@ export interface Query extends Range {
 const ATTEMPTS = 16;
 
 export const pauseBeforeRetry = (attempt: number): Promise<void> =>
-  sleep(Math.random() * 10 * 2 ** Math.min(attempt, 7));
+  track(sleep(Math.random() * 10 * 2 ** Math.min(attempt, 7)));
 
 /** JSON values of any size, by key. */
 export class Table {

@@ -46,13 +46,17 @@ export async function runDeployed({ name, physicalName, code, folder, motoUrl, p
   const [{ runtime }] = await once(child, 'message');
   if (runtime !== Runtime) throw new Error(`${name} is deployed for ${Runtime}, but runs on ${runtime}`);
 
+  async function call(event) {
+    child.send({ event, timeout: Timeout });
+    const [{ result, error }] = await once(child, 'message');
+    if (error) throw new Error(error);
+    return result;
+  }
+  let previous = Promise.resolve();
+
   return {
-    async invoke(event) {
-      child.send({ event, timeout: Timeout });
-      const [{ result, error }] = await once(child, 'message');
-      if (error) throw new Error(error);
-      return result;
-    },
+    /** There is one instance, and it takes one event at a time. */
+    invoke: (event) => (previous = previous.catch(() => undefined).then(() => call(event))),
     logs: () =>
       readFileSync(`${cwd}.log`, 'utf8')
         .split('\n')

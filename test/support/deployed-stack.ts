@@ -13,11 +13,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { credentialsFor, runDeployed } from './deployed-function.ts';
 import { startIamProxy } from './iam-proxy.ts';
-import { ACCOUNT, REGION, readTemplate } from './iam.ts';
+import { ACCOUNT, CLI_POLICIES, REGION, actionsOf, arn, readTemplate } from './iam.ts';
 
 const run = promisify(execFile);
 const readJson = async (path) => JSON.parse(await readFile(path, 'utf8'));
-const queueUrl = (motoUrl, arn) => `${motoUrl}/${ACCOUNT}/${arn.split(':').pop()}`;
+const queueUrl = (motoUrl, queueArn) => `${motoUrl}/${ACCOUNT}/${queueArn.split(':').pop()}`;
 const selects = (pattern, value) =>
   Array.isArray(pattern)
     ? pattern.includes(value)
@@ -81,7 +81,7 @@ export async function runStack(motoUrl, folder, stackName, { outputs, template: 
 
   const proxy = await startIamProxy(motoUrl);
   const functions = {};
-  for (const name of ['ingest', 'reconcile', 'sweep', 'webhook'].filter(template.fn)) {
+  for (const name of template.functionNames) {
     const { id, Code: code } = template.fn(name);
     const physicalName = physical(id);
     proxy.policies[name] = template.statementsOf(name);
@@ -94,35 +94,43 @@ export async function runStack(motoUrl, folder, stackName, { outputs, template: 
       proxyUrl: proxy.url,
     });
   }
-  const sweepId = template.fn('sweep').id;
-  proxy.policies.operator = JSON.parse(
-    JSON.stringify(template.statementsOf('operator')).replaceAll(
-      `"${sweepId}"`,
-      `"arn:aws:lambda:${REGION}:${ACCOUNT}:function:${physical(sweepId)}"`,
-    ),
-  );
-  proxy.answers['lambda:InvokeFunction'] = async (ask, payload) => {
-    await functions.sweep.invoke(JSON.parse(payload));
-    return { status: 200, headers: {}, body: 'null' };
+  const arns = new Map([
+    ...template.all('Lambda::Function').map(({ id }) => [id, arn('lambda', `function:${physical(id)}`)]),
+    ...template.all('Events::Rule').map(({ id }) => [id, arn('events', `rule/${physical(id)}`)]),
+  ]);
+  for (const caller of Object.keys(CLI_POLICIES))
+    proxy.policies[caller] = JSON.parse(
+      JSON.stringify(template.statementsOf(caller)),
+      (_, value) => arns.get(value) ?? value,
+    );
+  proxy.answers['lambda:InvokeFunction'] = async (ask, payload, { resource }) => {
+    const name = template.functionNames.find((one) => arns.get(template.fn(one).id) === resource);
+    return {
+      status: 200,
+      headers: {},
+      body: JSON.stringify((await functions[name].invoke(JSON.parse(payload))) ?? null),
+    };
   };
 
+  /** The functions whose trigger is off. */
+  const stopped = new Set();
   const mappings = Object.keys(functions).flatMap((name) =>
     template
       .all('Lambda::EventSourceMapping')
       .filter(({ FunctionName }) => FunctionName === template.fn(name).id)
-      .map((mapping) => poller(name, functions[name], mapping, motoUrl, proxy.url)),
+      .map((mapping) => ({ name, poll: poller(name, functions[name], mapping, motoUrl, proxy.url) })),
   );
   /** Delivers messages until both queues are quiet, and returns how many of them failed. */
   async function drain() {
     const batches = [];
-    for (const poll of mappings) batches.push(await poll());
+    for (const { name, poll } of mappings) if (!stopped.has(name)) batches.push(await poll());
     const failed = batches.reduce((sum, batch) => sum + batch.failed, 0);
     return batches.some(({ size }) => size > 0) ? failed + (await drain()) : failed;
   }
 
   /** Some commands wait for a pass, so messages are delivered for as long as one runs. */
-  async function cli(...args) {
-    const env = { ...process.env, ...credentialsFor('operator', proxy.url) };
+  async function cliAs(caller, ...args) {
+    const env = { ...process.env, ...credentialsFor(caller, proxy.url) };
     const command = run(process.execPath, ['dist/cli/nodesync.mjs', ...args, '--stack', stackName], { env });
     const ended = command.catch((failure) => failure);
     while (!(await Promise.race([ended, sleep(200)]))) await drain();
@@ -151,7 +159,10 @@ export async function runStack(motoUrl, folder, stackName, { outputs, template: 
     functions,
     drain,
     publish,
-    cli,
+    stopped,
+    physical,
+    cliAs,
+    cli: (...args) => cliAs('operator', ...args),
     stop,
     tick: () => functions.sweep.invoke({}),
   };
@@ -185,3 +196,19 @@ const asRecord = ({ MessageId, ReceiptHandle, Body, Attributes, MessageAttribute
     Object.entries(MessageAttributes).map(([name, { StringValue }]) => [name, { stringValue: StringValue }]),
   ),
 });
+
+/** Takes actions out of a caller's policy, until the function that it returns is called. */
+export function withhold({ proxy: { policies } }, caller, ...actions) {
+  const whole = policies[caller];
+  policies[caller] = whole.map((one) => ({
+    ...one,
+    Action: [one.Action].flat().filter((kept) => !actions.includes(kept)),
+  }));
+  return () => void (policies[caller] = whole);
+}
+
+/** The actions of a caller's policy that none of its calls has needed. */
+export function unusedActions({ proxy: { calls, policies } }, caller) {
+  const used = calls.filter((call) => call.caller === caller).map(({ action }) => action);
+  return actionsOf(policies[caller]).filter((action) => !used.includes(action));
+}

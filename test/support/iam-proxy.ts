@@ -30,7 +30,7 @@ export async function startIamProxy(upstream) {
       const { 'content-length': length, 'transfer-encoding': encoding, ...headers } = answer.headers;
       return { status: answer.statusCode, headers, body: await buffer(answer) };
     };
-    const answer = await (proxy.answers[call.action]?.(ask, body) ?? ask());
+    const answer = await (proxy.answers[call.action]?.(ask, body, call) ?? ask());
     proxy.calls.push({ ...call, answer: answer.body });
     response.writeHead(answer.status, answer.headers).end(answer.body);
   }

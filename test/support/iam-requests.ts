@@ -7,7 +7,8 @@ const SERVICES = {
     operation: operation.replace(/Batch$/, ''),
     resource: arn('sqs', input.QueueUrl.split('/').pop(), region),
   }),
-  dynamodb({ input, region }) {
+  dynamodb({ operation, input, region }) {
+    if (operation === 'ListTables') return { resource: '*' };
     const [table, { Keys = [input.Key ?? input.Item] } = {}] = Object.entries(
       input.RequestItems ?? {},
     )[0] ?? [input.TableName];
@@ -26,10 +27,25 @@ const SERVICES = {
     const tags = Tags.map(({ Key, Value }) => [`secretsmanager:ResourceTag/${Key}`, Value]);
     return { resource: ARN, context: Object.fromEntries(tags) };
   },
-  events: ({ input: { Entries }, region }) => ({
-    resource: Entries[0].EventBusName.replace(/^(?!arn:)/, arn('events', 'event-bus/', region)),
-    context: { 'events:source': Entries[0].Source },
+  events({ operation, input: { Name, EventBusName, Entries: [entry] = [] }, region }) {
+    if (operation === 'DescribeRule')
+      return {
+        resource: arn(
+          'events',
+          `rule/${EventBusName === 'default' ? '' : `${EventBusName}/`}${Name}`,
+          region,
+        ),
+      };
+    return {
+      resource: (Name ?? entry.EventBusName).replace(/^(?!arn:)/, arn('events', 'event-bus/', region)),
+      context: { 'events:source': entry?.Source },
+    };
+  },
+  monitoring: ({ input: { AlarmName, AlarmNames = [AlarmName] }, operation, region }) => ({
+    prefix: 'cloudwatch',
+    resource: operation === 'GetMetricData' ? '*' : arn('cloudwatch', `alarm:${AlarmNames.at(-1)}`, region),
   }),
+  sns: ({ input }) => ({ resource: input.TopicArn }),
   ec2: () => ({ resource: '*' }),
   sts: ({ input }) => ({ resource: input.RoleArn }),
   cloudformation: ({ input, region }) => ({
@@ -40,12 +56,18 @@ const SERVICES = {
     resource: `arn:aws:s3:::${path.slice(1)}`,
   }),
   eks({ method, path, region }) {
-    const [, name] = /^\/clusters\/?([^/]*)$/.exec(method === 'GET' ? path : '');
+    const [, name, entries] = /^\/clusters\/?([^/]*)(\/access-entries)?$/.exec(method === 'GET' ? path : '');
     return name
-      ? { operation: 'DescribeCluster', resource: arn('eks', `cluster/${name}`, region) }
+      ? {
+          operation: entries ? 'ListAccessEntries' : 'DescribeCluster',
+          resource: arn('eks', `cluster/${name}`, region),
+        }
       : { operation: 'ListClusters', resource: '*' };
   },
   lambda({ path, region }) {
+    if (/\/account-settings\/?$/.test(path)) return { operation: 'GetAccountSettings', resource: '*' };
+    if (/\/event-source-mappings\/?$/.test(path))
+      return { operation: 'ListEventSourceMappings', resource: '*' };
     const [, name] = /\/functions\/([^/]+)\/invocations$/.exec(path);
     return { operation: 'InvokeFunction', resource: arn('lambda', `function:${name}`, region) };
   },
@@ -59,6 +81,11 @@ export async function describeRequest({ method, url, headers }, body, endpoint) 
   const named = target?.split('.').pop() ?? input.Action;
   const path = decodeURIComponent(url.split('?')[0]);
   const request = { operation: named, input, region, method, path };
-  const { operation = named, resource, context } = await SERVICES[service](request, endpoint);
-  return { caller, action: `${service}:${operation}`, resource, context, input };
+  const {
+    prefix = service,
+    operation = named,
+    resource,
+    context,
+  } = await SERVICES[service](request, endpoint);
+  return { caller, action: `${prefix}:${operation}`, resource, context, input, url };
 }

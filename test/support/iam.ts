@@ -40,6 +40,13 @@ export const REGION = 'us-east-1';
 export const arn = (service, resource, region = REGION) =>
   `arn:aws:${service}:${region}:${ACCOUNT}:${resource}`;
 
+/** Those who use the CLI, each with the start of their policy's logical id. */
+export const CLI_POLICIES = {
+  operator: 'NodesyncOperator',
+  reader: 'NodesyncReadOnly',
+  pusher: 'NodesyncPush',
+};
+
 /** Reads a template as CloudFormation would in the test account, where the table has the given name. */
 export function readTemplate({ Resources, Outputs }, { table = 'table', stack = 'stack' } = {}) {
   const pseudo = {
@@ -69,9 +76,12 @@ export function readTemplate({ Resources, Outputs }, { table = 'table', stack = 
   const fn = (name) => all('Lambda::Function').find(({ Description }) => Description === `nodesync ${name}`);
   const statementsOf = (name) =>
     [...all('IAM::Policy'), ...all('IAM::ManagedPolicy')]
-      .filter(({ id, Roles }) => (name === 'operator' ? /Operator/.test(id) : Roles?.includes(fn(name).Role)))
+      .filter(({ id, Roles }) =>
+        name in CLI_POLICIES ? id.startsWith(CLI_POLICIES[name]) : Roles?.includes(fn(name).Role),
+      )
       .flatMap(({ PolicyDocument }) => PolicyDocument.Statement);
+  const functionNames = all('Lambda::Function').map(({ Description }) => Description.split(' ')[1]);
   const may = (name, action, resource, context?) =>
     isAllowed(statementsOf(name), { action, resource, context });
-  return { all, fn, statementsOf, may, output: (key) => outputs[key]?.Value };
+  return { all, fn, functionNames, statementsOf, may, output: (key) => outputs[key]?.Value };
 }

@@ -31,6 +31,8 @@ export type ReadFile = (bytes: Uint8Array, options: { name: string; source: Sour
 export interface Meaning {
   events: MachineEvent[];
   refusal?: string;
+  /** A message to take up later, because the source's answer may be out of date. */
+  again?: { body: string; delaySeconds: number };
 }
 
 export interface PullContext {

@@ -51,6 +51,7 @@ export const connectionSchema = z.discriminatedUnion('type', [
 ]);
 
 export type Connection = z.infer<typeof connectionSchema>;
+export type EksConnection = z.infer<typeof eksSchema>;
 export type DirectConnection = z.infer<typeof directSchema>;
 
 /** The text by which people, and a Cluster's `connection`, refer to it. */
@@ -75,6 +76,9 @@ export function parseEksArn(arn: string): { region: string; account: string; nam
 /** Every deployment finds the clusters that `nodesync cluster join` marks in these two ways. */
 export const DEPLOYMENT_TAG = 'nodesync.io/deployment';
 export const secretPrefix = (deployment: string): string => `nodesync/${deployment}/clusters/`;
+
+export const isJoinedSecret = (connection: Connection, deployment: string): boolean =>
+  connection.type === 'secret' && connection.id.includes(secretPrefix(deployment));
 
 /** On an EKS cluster or a secret, this tag gives the cluster another name. */
 export const NAME_TAG = 'nodesync.io/cluster';

@@ -7,6 +7,8 @@ export const METRICS = {
   DriftRepaired: 'Count',
   RejectedInput: 'Count',
   StartupTimeouts: 'Count',
+  PublishFailures: 'Count',
+  DroppedClusters: 'Count',
   HeldChanges: 'Count',
   UnreachableClusters: 'Count',
   HaltedRollouts: 'Count',

@@ -12,6 +12,7 @@ import { UnreadableItemError, type Stored } from '../../store/item.ts';
 import { groupBy } from '../../util/lists.ts';
 import { InputError, messageOf } from '../../util/problem.ts';
 import type { Invocation } from '../invocation.ts';
+import { wakeUnlessWaiting } from '../wake.ts';
 import { interpret } from './interpret.ts';
 
 interface Delivery extends Arrival {
@@ -22,6 +23,9 @@ interface Delivery extends Arrival {
 
 /** A message with more events than this is an import, which the guard judges only as a whole. */
 const LARGEST_PLAIN_MESSAGE = 3;
+
+/** Lambda's own detection of loops is off, so this ends a chain of messages that makes no headway. */
+const MOST_RESENDS = 50;
 
 /** Stores the events of a batch and wakes their clusters. Returns the ids of the messages to deliver again. */
 export async function ingest(
@@ -47,7 +51,7 @@ class Batch {
   }
 
   async run(messages: ReceivedMessage[]): Promise<void> {
-    const { queues, inventory, imports } = this.#invocation;
+    const { inventory, imports } = this.#invocation;
     const opened = await pMap(messages, (message) => this.#guarded([message], () => this.#open(message)));
     const deliveries = opened.flatMap((some) => some ?? []);
 
@@ -79,7 +83,7 @@ class Batch {
       ...this.#stored.flatMap(({ value }) => clustersToTell(value)),
       ...finished.flatMap((some) => some ?? []),
     ];
-    await queues.wake(touched.map(aliasResolver(this.#config)));
+    await wakeUnlessWaiting(this.#invocation, touched.map(aliasResolver(this.#config)));
     await pMap(this.#stored, (record) => inventory.forgetLeft(record), { concurrency: 25 });
   }
 
@@ -115,7 +119,8 @@ class Batch {
         sentAt: message.sentAt,
         id: contents.length > 1 ? `${id}#${place}` : id,
       };
-      const { events, refusal } = await interpret(item, this.#config, message.source);
+      const { events, refusal, again } = await interpret(item, this.#config, message.source);
+      if (again) await this.#invocation.queues.sendEvents([{ ...again, id: origin.id }]);
       if (refusal) this.#refuse(origin, refusal, contents.length === 1 ? message.body : undefined);
       deliveries.push(...events.map((event) => ({ ...origin, event })));
     }
@@ -203,8 +208,10 @@ class Batch {
       .filter((delivery) => delivery.message === message)
       .sort((a, b) => a.place - b.place);
     if (rest.length === 0) return true;
+    const resent = (message.resent ?? 0) + 1;
+    if (resent > MOST_RESENDS) throw new Error(`time ran out for its events ${resent} times`);
     const body = JSON.stringify(uniq(rest.map(({ item }) => item)));
-    await queues.sendEvents([{ ...message, body, place: rest[0]?.place, reason: undefined }]);
+    await queues.sendEvents([{ ...message, body, resent, place: rest[0]?.place, reason: undefined }]);
     return false;
   }
 }

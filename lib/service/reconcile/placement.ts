@@ -22,15 +22,17 @@ export async function publishPlacement(
   { placements, settings, telemetry }: Invocation,
   cluster: string,
 ): Promise<boolean> {
+  const { eventBus } = settings;
   try {
     for (const [pool, stored] of await placements.decisions(cluster)) {
-      if (stored.value.published || !settings.eventBus) continue;
-      await publishDecision(settings.eventBus, { deployment: settings.name, cluster, pool }, stored.value);
+      if (stored.value.published || !eventBus) continue;
+      await publishDecision({ ...settings, eventBus }, { cluster, pool }, stored.value);
       await placements.save(cluster, pool, { ...stored.value, published: true }, stored);
     }
     return true;
   } catch (thrown) {
     telemetry.log.error('placement not published', { cluster, cause: messageOf(thrown) });
+    telemetry.measure('PublishFailures', 1);
     return false;
   }
 }

@@ -41,7 +41,7 @@ async function prepare(
 ): Promise<WakeUp | undefined> {
   const { rules, clusters, queues, clock } = invocation;
   const startedAt = clock.now();
-  const [fleet, entry] = await Promise.all([rules.fleet(), clusters.get(name)]);
+  const [fleet, entry] = await Promise.all([rules.fleet(), clusters.get(name), clusters.startRound(name)]);
   const settings = clusterSettings(await rules.config(fleet.revision), name);
   // Only the real name's message group may write to a cluster.
   const isAlias = settings.name !== name;

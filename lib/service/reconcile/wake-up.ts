@@ -14,7 +14,7 @@ export interface WakeUp {
 
 /**
  * A pass may queue follow-up passes, up to this many in a row. After that the one-minute schedule continues the
- * work. Lambda ends a chain of about 16 invocations, and each follow-up takes two.
+ * work. Lambda's own detection of loops is off, so nothing else would end a chain.
  */
 export const MAX_CHAIN_DEPTH = 5;
 

@@ -1,7 +1,5 @@
 import { sumBy } from 'es-toolkit';
 import pMap from 'p-map';
-import { listClusters } from '../../clusters/sources.ts';
-import { bindClusters, sourceId, type SourceListing } from '../../fleet/bindings.ts';
 import { holdsOf } from '../../fleet/rollback.ts';
 import { isStale } from '../../fleet/source-state.ts';
 import { nextWave, type WaveObstacle } from '../../fleet/waves.ts';
@@ -9,9 +7,8 @@ import { clusterSettings, type Config } from '../../model/api/config.ts';
 import type { ClusterEntry, FleetState } from '../../model/stored/items.ts';
 import { isDue } from '../../plan/report/schedule.ts';
 import { SECOND, milliseconds } from '../../util/duration.ts';
-import { canonicalJson } from '../../util/hash.ts';
-import { messageOf } from '../../util/problem.ts';
 import type { Invocation } from '../invocation.ts';
+import { discover } from './discover.ts';
 import { pullSource } from './pull.ts';
 
 /** One tick: wakes the clusters that are due, finds new ones, starts the next wave, and reads due sources. */
@@ -54,39 +51,6 @@ async function startNextWave(
   if (moved) telemetry.log.info('wave started', { revision: fleet.revision, clusters: start });
   await queues.wake(start.filter((name) => known.some((cluster) => cluster.name === name)));
   return {};
-}
-
-/** Returns the errors of the sources that could not be listed. Their clusters stay. */
-async function discover(
-  { settings, clusters, queues, telemetry, clock }: Invocation,
-  known: ClusterEntry[],
-  config: Config,
-): Promise<string[]> {
-  const errors: string[] = [];
-  const listings = await pMap(settings.clusterSources, async (source): Promise<SourceListing> => {
-    try {
-      return { source, found: await listClusters(source, settings.clusterSources) };
-    } catch (thrown) {
-      errors.push(`${sourceId(source)}: ${messageOf(thrown)}`);
-      telemetry.log.error('cluster source could not be listed', { source, cause: messageOf(thrown) });
-      return { source };
-    }
-  });
-
-  const before = new Map(known.flatMap(({ name, binding }) => (binding ? [[name, binding] as const] : [])));
-  const after = bindClusters(listings, before, config, clock.now());
-  const names = new Set([...before.keys(), ...after.keys()]);
-  for (const { name, isUnreadable } of known) if (isUnreadable) names.delete(name);
-  const changed = [...names].filter(
-    (name) => canonicalJson(before.get(name) ?? null) !== canonicalJson(after.get(name) ?? null),
-  );
-  const save = async (name: string): Promise<void> => {
-    await clusters.saveBinding(name, after.get(name), { read: before.get(name) });
-    await clusters.request(name);
-  };
-  await pMap(changed, save, { concurrency: 16 });
-  await queues.wake(changed);
-  return errors;
 }
 
 async function measure(

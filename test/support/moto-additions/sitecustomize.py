@@ -1,5 +1,7 @@
 """Resource types that do nothing, for moto's CloudFormation. Python loads this file by its name."""
 
+import os
+
 import moto.awslambda.models  # first, so that a placeholder replaces one of its types
 from moto.core.common_models import CloudFormationModel
 
@@ -18,7 +20,7 @@ def placeholder(resource_type, attribute):
             return resource
 
         def get_cfn_attribute(self, name):
-            return self.physical_resource_id
+            return os.environ.get(f"PLACEHOLDER_{name}", self.physical_resource_id)
 
     return Placeholder
 

@@ -35,6 +35,7 @@ export class Simulation {
   #kubeconfig = file('', 'kubeconfig');
   #nextTick = NOW + MINUTE;
   #sent = 0;
+  #deduplicated = new Map();
 
   static async start(...names: string[]) {
     const simulation = new Simulation();
@@ -66,8 +67,13 @@ export class Simulation {
     );
   }
 
-  #enqueue(queue, { MessageBody: body, DelaySeconds = 0, MessageAttributes = {} }) {
+  #enqueue(
+    queue,
+    { MessageBody: body, DelaySeconds = 0, MessageAttributes = {}, MessageDeduplicationId: id },
+  ) {
     const sentAt = this.clock.now();
+    if (sentAt < this.#deduplicated.get(id)) return;
+    if (id) this.#deduplicated.set(id, sentAt + 5 * MINUTE);
     const message = decodeMessage(
       { id: `m${this.#sent++}`, body, sentAt },
       (name) => MessageAttributes[name]?.StringValue,

@@ -136,8 +136,6 @@ describe('EKS', () => {
         ? { headers: { authorization } }
         : { status: 401 };
     aws.intercept = async ({ method, path, headers }) => {
-      if (/access-entries/.test(path))
-        return { status: 200, body: { accessEntry: { kubernetesGroups: ['nodesync'] } } };
       if (method !== 'GET' || !/^\/clusters\/[^/]+$/.test(path)) return undefined;
       const { host, ...signed } = headers;
       const answer = await fetch(moto.url + path, { headers: signed });
@@ -192,50 +190,6 @@ describe('EKS', () => {
     expect(lastToken().host).toBe('sts.eu-west-1.amazonaws.com');
     expect(lastToken().searchParams.get('X-Amz-Credential')).toMatch(/^ASIA/);
   });
-
-  it('joins with an access entry and a tag, and stores no secret', async () => {
-    const { cluster } = await create({}, 'prod');
-    await routeToFra();
-    const d = await deploy({ clusterSources: joinedClusters('dev') });
-    const join = (arn) =>
-      d.cli(
-        'cluster',
-        'join',
-        'edge',
-        '--context',
-        'fra',
-        '--kubeconfig',
-        fleet.world.kubeconfig,
-        '--eks',
-        arn,
-      );
-    expect((await join(cluster.arn.replace('123456789012', '210987654321'))).stderr).toContain(
-      'no cluster source covers',
-    );
-
-    // The group is bound to nobody here, since the proxy plays IAM with the service account's token.
-    const { stderr } = await join(cluster.arn);
-    expect(stderr).toContain(`create an access entry for ${RECONCILE_ROLE}`);
-    const entry = aws.requests.findLast(({ path }) => path === '/clusters/prod/access-entries');
-    expect(JSON.parse(entry.body)).toMatchObject({
-      principalArn: RECONCILE_ROLE,
-      kubernetesGroups: ['nodesync'],
-    });
-    const binding = await clusters.fra.call(
-      'GET',
-      '/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/nodesync',
-    );
-    expect(binding.subjects).toMatchObject([{ kind: 'Group', name: 'nodesync' }]);
-    expect(
-      (await new secrets.SecretsManagerClient().send(new secrets.ListSecretsCommand())).SecretList,
-    ).toEqual([]);
-
-    await grantAccess(clusters.fra);
-    await d.tick();
-    await d.sweep();
-    await syncs(d, 'edge', 'a');
-    expect((await d.deployment.clusters.get('edge')).link.source).toMatch(/^eks /);
-  });
 });
 
 describe('a lost event is healed', () => {
@@ -257,21 +211,17 @@ describe('a lost event is healed', () => {
         detail: { 'instance-id': InstanceId, state },
       });
 
-    await tag('prompted');
     await clusters.fra.addNode('any-name', {
       providerID: `aws:///${Placement.AvailabilityZone}/${InstanceId}`,
     });
-    await d.sweep();
-    await clusters.fra.hasLabels('any-name', { [role('prompted')]: '' });
+    for (const name of ['pulled', 'again']) {
+      await tag(name);
+      await d.tick({ readAllSources: true });
+      await clusters.fra.hasLabels('any-name', { [role(name)]: '' });
+    }
     await tag('hinted');
-    await hint('terminated');
+    await hint('running');
     await clusters.fra.hasLabels('any-name', { [role('hinted')]: '' });
-
-    // A listing is dated five seconds back, for EC2's eventual consistency.
-    await tag('pulled');
-    await sleep(5100);
-    await d.tick({ readAllSources: true });
-    await clusters.fra.hasLabels('any-name', { [role('pulled')]: '' });
     await send(new ec2.TerminateInstancesCommand({ InstanceIds: [InstanceId] }));
     await hint('running');
     await clusters.fra.hasLabels('any-name', {});

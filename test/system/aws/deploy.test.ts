@@ -1,10 +1,15 @@
 // The stack as `cdk deploy` leaves it in moto. Its tests follow one another, like a first day with nodesync.
+import {
+  CloudFormationClient,
+  CreateStackCommand,
+  DescribeStacksCommand,
+} from '@aws-sdk/client-cloudformation';
 import { CreateTagsCommand, EC2Client, RunInstancesCommand } from '@aws-sdk/client-ec2';
 import { CreateClusterCommand, EKSClient } from '@aws-sdk/client-eks';
 import { CreateBucketCommand, PutObjectCommand, S3Client } from '@aws-sdk/client-s3';
 import { CreateSecretCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
 import { SendMessageCommand, SQSClient } from '@aws-sdk/client-sqs';
-import { mkdir, writeFile } from 'node:fs/promises';
+import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import pMap from 'p-map';
 import { afterAll, afterEach, beforeAll, describe, expect, it } from 'vitest';
@@ -12,10 +17,18 @@ import { openDeployment } from '../../../lib/aws/deployment.ts';
 import { readSettings } from '../../../lib/aws/settings.ts';
 import { kubeconfigText } from '../../../lib/clusters/kubeconfig-text.ts';
 import { placementEventSchema } from '../../../lib/model/api/placement-event.ts';
+import { nodesync } from '../../support/cli.ts';
 import { startClusters } from '../../support/cluster.ts';
-import { MOTO_FOR_CDK, bootstrap, deploy, runStack } from '../../support/deployed-stack.ts';
+import {
+  MOTO_FOR_CDK,
+  bootstrap,
+  deploy,
+  runStack,
+  unusedActions,
+  withhold,
+} from '../../support/deployed-stack.ts';
 import { expectDocumentedUsage, typicalMachine } from '../../support/deployed-usage.ts';
-import { ACCOUNT, REGION, actionsOf, arn } from '../../support/iam.ts';
+import { ACCOUNT, REGION, arn } from '../../support/iam.ts';
 import { startMoto } from '../../support/moto.ts';
 import { device, sign, startNetbox, webhookBody } from '../../support/netbox.ts';
 
@@ -274,43 +287,75 @@ it.each([
   ['ingest', 'dynamodb:PutItem'],
   ['reconcile', 'dynamodb:BatchGetItem'],
 ])('fails when %s loses %s', async (name, action) => {
-  const { policies, refused } = stack.proxy;
-  const whole = policies[name];
-  policies[name] = whole.map((one) => ({
-    ...one,
-    Action: [one.Action].flat().filter((kept) => kept !== action),
-  }));
+  const restore = withhold(stack, name, action);
   await upsert('w-1', { roles: ['denied'] });
-  const failed = await stack.drain();
-  policies[name] = whole;
+  const failed = await stack.drain().finally(restore);
 
   expect(failed).toBeGreaterThan(0);
-  expect(refused.splice(0)[0]).toContain(`${name} may not ${action}`);
+  expect(stack.proxy.refused.splice(0)[0]).toContain(`${name} may not ${action}`);
   expect(await rolesOf('w-1')).toEqual(['gpu']);
 });
 
-it.each(['ingest', 'reconcile', 'sweep', 'webhook'])('has seen %s use all that it is allowed', (name) => {
-  const used = stack.proxy.calls.filter(({ caller }) => caller === name).map(({ action }) => action);
+it('has seen each function use all that it is allowed', () => {
   const byLambdaItself = ['logs:CreateLogStream', 'logs:PutLogEvents', 'sqs:GetQueueAttributes'];
-  const unused = actionsOf(stack.proxy.policies[name]).filter((action) => !used.includes(action));
-  expect(unused.filter((action) => !byLambdaItself.includes(action))).toEqual([]);
+  const unused = stack.template.functionNames.flatMap((name) =>
+    unusedActions(stack, name)
+      .filter((action) => !byLambdaItself.includes(action))
+      .map((action) => `${name} ${action}`),
+  );
+  expect(unused).toEqual([]);
 });
 
-describe('a second deployment in the account, with no options', () => {
-  let second, stored;
+/** Creates the stack `staging` from the template that release 1 synthesises, and returns its settings. */
+async function deployReleaseOne() {
+  const TemplateBody = await readFile('test/system/aws/fixtures/release-1.template.json', 'utf8');
+  for (const [Key] of TemplateBody.matchAll(/\w{64}\.zip/g))
+    await aws(
+      S3Client,
+      new PutObjectCommand({ Bucket: `cdk-hnb659fds-assets-${ACCOUNT}-${REGION}`, Key, Body: 'code' }),
+    );
+  const StackName = 'staging';
+  await aws(
+    CloudFormationClient,
+    new CreateStackCommand({ StackName, TemplateBody, Capabilities: ['CAPABILITY_IAM'] }),
+  );
+  const { Stacks } = await aws(CloudFormationClient, new DescribeStacksCommand({ StackName }));
+  return JSON.parse(Stacks[0].Outputs.find(({ OutputKey }) => OutputKey === 'NodesyncSettings').OutputValue);
+}
+
+describe('a second deployment in the account, updated from release 1', () => {
+  let second, stored, earlier, diagnosis;
   beforeAll(async () => {
+    earlier = await deployReleaseOne();
+    stored = openDeployment(readSettings(earlier), { dynamoDbUrl: moto.url, sqsUrl: moto.url });
+    await stored.rules.updateFleet((fleet) => ({ ...fleet, movedAt: 1 }));
+    await stored.queues.setAside([{ body: 'from before the update' }]);
+    diagnosis = await nodesync(['doctor', '--stack', 'staging'], { AWS_ENDPOINT_URL: moto.url });
+
     second = await runStack(
       moto.url,
       real.folder,
       'staging',
       await deploy(moto.url, real.folder, { stackName: 'staging' }),
     );
-    stored = openDeployment(readSettings(second.settings), { dynamoDbUrl: moto.url, sqsUrl: moto.url });
     await spoke.deleteNodes();
     await second.cli('cluster', 'join', 'spoke', '--kubeconfig', real.kubeconfig);
   });
   afterEach(() => expect(second.proxy.refused).toEqual([]));
   afterAll(() => second?.stop());
+
+  it('keeps its table and its queues, with what they held', async () => {
+    expect(second.settings).toMatchObject(earlier);
+    expect((await stored.rules.fleet()).movedAt).toBe(1);
+    expect((await second.cli('redrive')).stdout).toContain('from before the update');
+  });
+
+  it('was sent no probe while it could not take one', () => {
+    expect(diagnosis).toMatchObject({
+      status: 1,
+      stdout: expect.stringMatching(/older than this CLI.*cdk deploy.*unchecked everything else/s),
+    });
+  });
 
   it('shares nothing with the first but the default bus', () => {
     const shared = Object.keys(second.settings).filter(

@@ -7,9 +7,10 @@ import {
 import { CreateBucketCommand, PutObjectCommand, S3Client } from '@aws-sdk/client-s3';
 import { afterAll, beforeAll, describe, expect, it, vi } from 'vitest';
 import { instanceOfProviderId } from '../../../lib/inventory/sources/ec2/hints.ts';
-import { readInstances } from '../../../lib/inventory/sources/ec2/instances.ts';
+import { reread } from '../../../lib/inventory/sources/ec2/instances.ts';
 import { listSource } from '../../../lib/inventory/pull.ts';
 import { sourceSpecSchema } from '../../../lib/model/api/source.ts';
+import { configOf, source } from '../../support/documents.ts';
 import { startMoto } from '../../support/moto.ts';
 
 let moto;
@@ -24,7 +25,10 @@ const list = (spec) =>
 
 describe('EC2', () => {
   const UNKNOWN = 'i-0123456789abcdef0';
-  const source = sourceSpecSchema.parse({ type: 'ec2' });
+  async function read(hints, spec = {}) {
+    const hint = { region: hints[0].region, instanceIds: hints.map(({ instanceId }) => instanceId) };
+    return (await reread(hint, configOf(source('ec2', { type: 'ec2', ...spec })))).events;
+  }
   const send = (region, command) => new EC2Client({ region }).send(command);
 
   async function launch(region, tags) {
@@ -46,7 +50,7 @@ describe('EC2', () => {
   it('reads a hinted instance as a machine', async () => {
     const tags = { 'kubernetes.io/cluster/prod': 'owned', Role: 'gpu, batch', 'eks:nodegroup-name': 'a100' };
     const hint = await launch('eu-west-1', tags);
-    const { machines } = await readInstances([hint, hint], source);
+    const machines = (await read([hint, hint])).map(({ machine }) => machine);
     expect(machines).toMatchObject([
       {
         id: hint.instanceId,
@@ -67,18 +71,17 @@ describe('EC2', () => {
       await launch('eu-west-2', { team: 'web' }),
     ];
     await terminate(ended);
-    const filtered = sourceSpecSchema.parse({ type: 'ec2', filter: { attributes: { team: 'ml' } } });
-    const listing = await readInstances(
-      [ended, moved, { instanceId: UNKNOWN, region: 'eu-west-2' }],
-      filtered,
+    const events = await read([ended, moved, { instanceId: UNKNOWN }], {
+      filter: { attributes: { team: 'ml' } },
+    });
+    expect(events).toMatchObject(
+      [ended, moved].map(({ instanceId: id }) => ({ type: 'machine.deleted', id })),
     );
-    expect(listing).toEqual({ machines: [], deleted: [ended.instanceId, moved.instanceId], rejected: [] });
   });
 
   it('passes over hints from regions that are not pulled', async () => {
     const hint = await launch('eu-west-3', { team: 'ml' });
-    const pulled = sourceSpecSchema.parse({ type: 'ec2', pull: { regions: 'us-east-2' } });
-    expect(await readInstances([hint], pulled)).toEqual({ machines: [], deleted: [], rejected: [] });
+    expect(await read([hint], { pull: { regions: 'us-east-2' } })).toEqual([]);
   });
 
   it('shows a tag change and a termination whose events were lost', async () => {

@@ -1,5 +1,6 @@
 import { STSClient } from '@aws-sdk/client-sts';
-import { createHash, createHmac } from 'node:crypto';
+import { X509Certificate, createHash, createHmac } from 'node:crypto';
+import { rootCertificates } from 'node:tls';
 import { describe, expect, it } from 'vitest';
 import { eksToken } from '../../../lib/clusters/eks.ts';
 import { KubeconfigFile } from '../../../lib/clusters/kubeconfig-file.ts';
@@ -112,4 +113,22 @@ it('signs an EKS token as Signature Version 4, worked out by hand, says', async 
 
   expect(url.origin + url.pathname).toBe('https://sts.eu-central-1.amazonaws.com/');
   expect(Object.fromEntries(url.searchParams)).toEqual({ ...query, 'X-Amz-Signature': signature });
+});
+
+it.each([
+  ['us-east-1', 'sts.us-east-1.amazonaws.com'],
+  ['cn-north-1', 'sts.cn-north-1.amazonaws.com.cn'],
+  ['us-gov-west-1', 'sts.us-gov-west-1.amazonaws.com'],
+  ['eusc-de-east-1', 'sts.eusc-de-east-1.amazonaws.eu'],
+  ['us-iso-east-1', 'sts.us-iso-east-1.c2s.ic.gov'],
+])("names the STS host of %s's partition in an EKS token", async (region, host) => {
+  const token = await eksToken(new STSClient({ region }), 'prod');
+  expect(new URL(Buffer.from(token.split('.')[1], 'base64url').toString()).host).toBe(host);
+});
+
+it('tells when the last certificate authority of a stored bundle ends', () => {
+  const ends = (pem) => Date.parse(new X509Certificate(pem).validTo);
+  const [first, last] = rootCertificates.slice(0, 2).sort((a, b) => ends(a) - ends(b));
+  const stored = kubeconfig({}, { 'certificate-authority-data': btoa(`${first}\n${last}`) });
+  expect(readStoredKubeconfig(stored, false).caExpiresAt).toBe(ends(last));
 });

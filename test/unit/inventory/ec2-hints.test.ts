@@ -15,14 +15,16 @@ const tagChange = (resource) => ({
 });
 
 it('finds the instance in a state change and in a tag change', () => {
-  expect(ec2Hint(stateChange({ 'instance-id': instanceId }))).toEqual({ instanceId, region, account });
-  expect(ec2Hint(tagChange(`instance/${instanceId}`))).toEqual({ instanceId, region, account });
+  const hint = { instanceIds: [instanceId], region };
+  expect(ec2Hint(stateChange({ 'instance-id': instanceId }))).toMatchObject(hint);
+  expect(ec2Hint(tagChange(`instance/${instanceId}`))).toMatchObject(hint);
 });
 
 it.each([
   tagChange('volume/vol-0a1b2c3d'),
   stateChange({ 'instance-id': '*' }),
   stateChange(null),
+  { type: 'nodesync.ec2', region: `${region}.example.com`, instanceIds: [instanceId] },
   { type: 'machine.deleted' },
   null,
 ])('finds none in %j', (event) => expect(ec2Hint(event)).toBeUndefined());
@@ -39,7 +41,6 @@ it.each([
 });
 
 it('asks about the instances behind provider ids, and passes over other nodes', () => {
-  expect(hintMessages([undefined, `aws:///eu-central-1a/${instanceId}`, 'kind://docker/a'])).toEqual([
-    `{"detail-type":"EC2 Instance State-change Notification","region":"eu-central-1","detail":{"instance-id":"${instanceId}"}}`,
-  ]);
+  const messages = hintMessages([undefined, `aws:///eu-central-1a/${instanceId}`, 'kind://docker/a']);
+  expect(messages.map((body) => ec2Hint(JSON.parse(body)))).toEqual([{ region, instanceIds: [instanceId] }]);
 });

@@ -1,56 +1,84 @@
-// Signs that an EC2 instance is worth reading. Kept apart from the reader, which brings the EC2 client with it.
+// Signs that EC2 instances are worth reading. Kept apart from the reader, which brings the EC2 client with it.
+import { chunk } from 'es-toolkit';
+import * as z from 'zod';
+import { groupBy } from '../../../util/lists.ts';
 import { isPresent, itemsOf, ownField, textOf } from '../../draft.ts';
-
-export interface Ec2Hint {
-  instanceId: string;
-  region: string;
-  account?: string;
-}
 
 const STATE_CHANGE = 'EC2 Instance State-change Notification';
 const INSTANCE_ID = /^i-[0-9a-f]{8,32}$/;
 const REGION = /^[a-z]+(-[a-z]+)+-\d+/;
 
+/** The most values that a filter takes. */
+export const IDS_PER_CALL = 200;
+
+const hintSchema = z.object({
+  region: z.string().regex(new RegExp(`${REGION.source}$`)),
+  instanceIds: z.array(z.string().regex(INSTANCE_ID)).min(1).max(IDS_PER_CALL),
+  /** What an event says has changed. A tag that was removed is null. */
+  expected: z
+    .object({
+      state: z.string().optional(),
+      tags: z.array(z.tuple([z.string(), z.string().nullable()])).optional(),
+    })
+    .optional(),
+  /** How often EC2's answer has disagreed with that. */
+  tries: z.int().min(0).optional(),
+});
+
+export type Ec2Hint = z.infer<typeof hintSchema>;
+
 export const isInstanceId = (id: string): boolean => INSTANCE_ID.test(id);
 
-/** A zone's name starts with its region's, in Local Zones too: `us-west-2-lax-1a`. */
-function hintOf(instanceId = '', zoneOrRegion = '', account?: string): Ec2Hint | undefined {
-  const region = REGION.exec(zoneOrRegion)?.[0];
-  return region && isInstanceId(instanceId) ? { instanceId, region, ...(account && { account }) } : undefined;
-}
+const HINT = 'nodesync.ec2';
+export const hintMessage = (hint: Ec2Hint): string => JSON.stringify({ type: HINT, v: 1, ...hint });
 
-function hintOfArn(arn: unknown): Ec2Hint | undefined {
-  const [, region, account, id] =
-    /^arn:[\w-]+:ec2:([\w-]+):(\d*):instance\/(.+)$/.exec(textOf(arn) ?? '') ?? [];
-  return hintOf(id, region, account);
-}
-
-/** The instance that an EventBridge tag or state change is about. Such events come late, twice or never. */
-export function ec2Hint(event: unknown): Ec2Hint | undefined {
-  const text = (key: string): string | undefined => textOf(ownField(event, key));
+function tagChange(event: unknown, arn: unknown): Ec2Hint | undefined {
+  const [, region, id] = /^arn:[\w-]+:ec2:([\w-]+):\d*:instance\/(.+)$/.exec(textOf(arn) ?? '') ?? [];
   const detail = ownField(event, 'detail');
-  switch (text('detail-type')) {
+  const tags = itemsOf(ownField(detail, 'changed-tag-keys'))
+    .filter((key) => typeof key === 'string')
+    .map((key) => [key, ownField(ownField(detail, 'tags'), key) ?? null]);
+  return hintSchema.safeParse({ region, instanceIds: [id], expected: { tags } }).data;
+}
+
+/** The instances that one of our own hints, or an EventBridge tag or state change, is about. */
+export function ec2Hint(event: unknown): Ec2Hint | undefined {
+  if (ownField(event, 'type') === HINT) return hintSchema.safeParse(event).data;
+  const detail = (key: string): string | undefined => textOf(ownField(ownField(event, 'detail'), key));
+  switch (ownField(event, 'detail-type')) {
     case STATE_CHANGE:
-      return hintOf(textOf(ownField(detail, 'instance-id')), text('region'), text('account'));
+      return hintSchema.safeParse({
+        region: ownField(event, 'region'),
+        instanceIds: [detail('instance-id')],
+        expected: { state: detail('state') },
+      }).data;
     case 'Tag Change on Resource':
-      return itemsOf(ownField(event, 'resources')).map(hintOfArn).find(isPresent);
+      return itemsOf(ownField(event, 'resources'))
+        .map((arn) => tagChange(event, arn))
+        .find(isPresent);
     default:
       return undefined;
   }
 }
 
 /** The instance behind `aws:///eu-central-1a/i-0abc…`. Fargate and hybrid nodes have none. */
-export function instanceOfProviderId(providerId: string | undefined): Ec2Hint | undefined {
-  const [, zone, id] = /^aws:\/{2,3}([\w-]+)\/([\w-]+)$/.exec(providerId ?? '') ?? [];
-  return hintOf(id, zone);
+export function instanceOfProviderId(
+  providerId: string | undefined,
+): { instanceId: string; region: string } | undefined {
+  const [, zone = '', instanceId = ''] = /^aws:\/{2,3}([\w-]+)\/([\w-]+)$/.exec(providerId ?? '') ?? [];
+  // A zone's name starts with its region's, in Local Zones too: `us-west-2-lax-1a`.
+  const region = REGION.exec(zone)?.[0];
+  return region && isInstanceId(instanceId) ? { instanceId, region } : undefined;
+}
+
+/** The instances behind these Nodes' provider ids, as many to a hint as one call reads. */
+export function hintsFor(providerIds: (string | undefined)[]): Ec2Hint[] {
+  const instances = providerIds.map(instanceOfProviderId).filter(isPresent);
+  return [...groupBy(instances, ({ region }) => region)].flatMap(([region, some]) =>
+    chunk(some, IDS_PER_CALL).map((batch) => ({ region, instanceIds: batch.map((one) => one.instanceId) })),
+  );
 }
 
 /** Message bodies that make the ingest function read the instances behind these Nodes' provider ids. */
-export function hintMessages(providerIds: (string | undefined)[]): string[] {
-  return providerIds
-    .map(instanceOfProviderId)
-    .filter(isPresent)
-    .map(({ instanceId, region }) =>
-      JSON.stringify({ 'detail-type': STATE_CHANGE, region, detail: { 'instance-id': instanceId } }),
-    );
-}
+export const hintMessages = (providerIds: (string | undefined)[]): string[] =>
+  hintsFor(providerIds).map(hintMessage);

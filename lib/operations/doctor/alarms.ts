@@ -1,0 +1,188 @@
+// Whether a failure would be noticed: metrics arrive, alarms watch them, and their topic tells somebody.
+import {
+  CloudWatchClient,
+  DescribeAlarmHistoryCommand,
+  DescribeAlarmsCommand,
+  SetAlarmStateCommand,
+  type AlarmHistoryItem,
+  type MetricAlarm,
+} from '@aws-sdk/client-cloudwatch';
+import { GetTopicAttributesCommand, NotFoundException, SNSClient } from '@aws-sdk/client-sns';
+import * as z from 'zod';
+import { CLIENT_CONFIG, placeOf } from '../../aws/client-config.ts';
+import type { AwsResources } from '../../aws/settings.ts';
+import { absentAs } from '../../clusters/absent.ts';
+import { METRIC_NAMESPACE } from '../../model/api/metrics.ts';
+import { doubtful, failed, passed, unchecked, type Finding } from '../../model/stored/probe.ts';
+import { MINUTE, isoTime } from '../../util/duration.ts';
+import { globMatcher, plural, someOf } from '../../util/text.ts';
+import { readMetrics } from './account.ts';
+import { REDEPLOY, allOf, inspect, type Examination } from './examination.ts';
+
+const CLOUDWATCH = 'cloudwatch.amazonaws.com';
+const ALLOW_CLOUDWATCH = `allow ${CLOUDWATCH} sns:Publish in the topic's policy, and kms:Decrypt and kms:GenerateDataKey* in its key's`;
+
+export function checkAlarms(
+  examination: Examination,
+  aws: AwsResources,
+  setsOneOff: boolean,
+): Promise<Finding[]> {
+  const { alarmTopic } = aws;
+  const client = new CloudWatchClient(CLIENT_CONFIG);
+  const alarms = inspect('read the alarms', async () => {
+    const { MetricAlarms = [] } = await client.send(
+      new DescribeAlarmsCommand({ AlarmNames: aws.alarms, MaxRecords: 100 }),
+    );
+    const quiet = MetricAlarms.find(({ StateValue }) => StateValue !== 'ALARM')?.AlarmName;
+    return allOf(
+      judgeAlarms(MetricAlarms, aws),
+      alarmTopic && quiet ? checkDelivery(examination, client, quiet, setsOneOff) : [],
+    );
+  });
+  const unheard = doubtful('the alarms tell nobody', "set the stack's alarmTopic");
+  return allOf(checkMetrics(examination), alarms, alarmTopic ? checkTopic(alarmTopic) : [unheard]);
+}
+
+const checkMetrics = (examination: Examination): Promise<Finding[]> =>
+  inspect('read the metric SweepAge', async () => {
+    const { settings, clock } = examination.deployment;
+    const metric = {
+      Namespace: METRIC_NAMESPACE,
+      MetricName: 'SweepAge',
+      Dimensions: [{ Name: 'service', Value: settings.name }],
+    };
+    const latest = await examination.waitFor(
+      async () => (await readMetrics([metric], 'Maximum', 10 * MINUTE, clock.now()))[0]?.[0],
+    );
+    if (latest !== undefined) return [passed("CloudWatch makes metrics of the sweep's log")];
+    const remedy =
+      'a new deployment needs a few minutes; otherwise see that the sweep runs, and may write to its log group';
+    return [failed('the metric SweepAge has no datapoint in the last ten minutes', remedy)];
+  });
+
+function judgeAlarms(found: MetricAlarm[], { alarms, alarmTopic }: AwsResources): Finding[] {
+  const names = (some: MetricAlarm[]): string[] => some.map(({ AlarmName = '' }) => AlarmName);
+  const missing = alarms.filter((name) => !names(found).includes(name));
+  const muted = names(
+    found.filter((one) => alarmTopic && !(one.ActionsEnabled && one.AlarmActions?.includes(alarmTopic))),
+  );
+  const faults = [
+    ...(missing.length > 0 ? [failed(`alarms are missing: ${someOf(missing)}`, REDEPLOY)] : []),
+    ...(muted.length > 0
+      ? [failed(`alarms do not tell the topic: ${someOf(muted)}`, `enable their actions, or ${REDEPLOY}`)]
+      : []),
+  ];
+  const firing = found
+    .filter(({ StateValue }) => StateValue === 'ALARM')
+    .map(({ AlarmName = '', AlarmDescription = '' }) =>
+      doubtful(`the alarm ${AlarmName} is going off`, AlarmDescription),
+    );
+  return [...(faults.length > 0 ? faults : [passed(`${plural(found.length, 'alarm')} in place`)]), ...firing];
+}
+
+const oneOrMore = <T>(schema: z.ZodType<T>): z.ZodType<T[]> =>
+  z.preprocess((value) => [value ?? []].flat(), z.array(schema));
+const policySchema = z.object({
+  Statement: oneOrMore(
+    z.object({ Effect: z.string(), Principal: z.unknown().optional(), Action: oneOrMore(z.string()) }),
+  ),
+});
+
+/** False only when no statement could allow it. Conditions are not judged: the alarm's history shows their effect. */
+function mayAllowCloudWatch(policy: string): boolean {
+  return policySchema.parse(JSON.parse(policy)).Statement.some(({ Effect, Principal = '*', Action }) => {
+    const who = JSON.stringify(Principal);
+    const isPublish = globMatcher(Action.map((action) => action.toLowerCase()))('sns:publish');
+    return Effect === 'Allow' && isPublish && (who.includes('"*"') || who.includes(CLOUDWATCH));
+  });
+}
+
+const checkTopic = (TopicArn: string): Promise<Finding[]> =>
+  inspect(`read the topic ${TopicArn}`, async () => {
+    const answer = await new SNSClient({ ...CLIENT_CONFIG, region: placeOf(TopicArn).region })
+      .send(new GetTopicAttributesCommand({ TopicArn }))
+      .catch(absentAs(NotFoundException));
+    if (!answer)
+      return [failed(`the topic ${TopicArn} does not exist`, "create it, or correct the stack's alarmTopic")];
+    const { KmsMasterKeyId = '', Policy, SubscriptionsConfirmed } = answer.Attributes ?? {};
+    const subscribers = Number(SubscriptionsConfirmed ?? 0);
+    const faults: Finding[] = [];
+    if (KmsMasterKeyId.endsWith('alias/aws/sns'))
+      faults.push(
+        failed(
+          'the alarm topic is encrypted with alias/aws/sns, which CloudWatch may not use',
+          `give it a key of your own that allows ${CLOUDWATCH}`,
+        ),
+      );
+    if (Policy && !mayAllowCloudWatch(Policy))
+      faults.push(failed("the alarm topic's policy does not let CloudWatch publish", ALLOW_CLOUDWATCH));
+    if (subscribers === 0)
+      faults.push(
+        failed(
+          'the alarm topic has no confirmed subscription',
+          'subscribe to it, and confirm the subscription',
+        ),
+      );
+    return faults.length > 0
+      ? faults
+      : [passed(`the alarm topic has ${plural(subscribers, 'subscription')}`)];
+  });
+
+/** Only an alarm's history tells whether CloudWatch could publish. */
+function checkDelivery(
+  examination: Examination,
+  client: CloudWatchClient,
+  AlarmName: string,
+  setsItOff: boolean,
+): Promise<Finding[]> {
+  const lastAction = async (): Promise<AlarmHistoryItem | undefined> => {
+    const input = {
+      AlarmName,
+      HistoryItemType: 'Action',
+      ScanBy: 'TimestampDescending',
+      MaxRecords: 1,
+    } as const;
+    return (await client.send(new DescribeAlarmHistoryCommand(input))).AlarmHistoryItems?.[0];
+  };
+  const timeOf = (item: AlarmHistoryItem | undefined): number => item?.Timestamp?.getTime() ?? 0;
+  return inspect(`test the alarm ${AlarmName}`, async () => {
+    let action = await lastAction();
+    if (setsItOff) {
+      const before = timeOf(action);
+      // The alarm returns to its true state by itself.
+      await client.send(
+        new SetAlarmStateCommand({
+          AlarmName,
+          StateValue: 'ALARM',
+          StateReason: 'A test by nodesync doctor.',
+        }),
+      );
+      action = await examination.waitFor(() =>
+        lastAction().then((item) => (timeOf(item) > before ? item : undefined)),
+      );
+      if (!action)
+        return [
+          failed(
+            `${AlarmName} was set off, and told nobody ${examination.within}`,
+            `enable its actions, or ${REDEPLOY}`,
+          ),
+        ];
+    }
+    if (!action)
+      return [
+        unchecked(
+          `whether an alarm reaches the topic: ${AlarmName} has sent nothing lately`,
+          'pass --test-alarm',
+        ),
+      ];
+    const { HistorySummary = '' } = action;
+    if (HistorySummary.startsWith('Successfully'))
+      return [passed(`${AlarmName} reached the topic at ${isoTime(timeOf(action))}`)];
+    return [
+      failed(
+        `${AlarmName} did not reach the topic: ${HistorySummary}`,
+        `${ALLOW_CLOUDWATCH}; then pass --test-alarm`,
+      ),
+    ];
+  });
+}

@@ -1,0 +1,78 @@
+import type { Deployment } from '../../aws/deployment.ts';
+import { doubtful, failed, passed, unchecked, type Finding } from '../../model/stored/probe.ts';
+import { VERSION } from '../../util/version.ts';
+import { chooseClusters } from '../control.ts';
+import { checkAccount, checkSchedule } from './account.ts';
+import { checkAlarms } from './alarms.ts';
+import { checkAgents, checkInstances, probeClusters } from './clusters.ts';
+import { Examination, allOf } from './examination.ts';
+import { checkLeftovers } from './leftovers.ts';
+import { checkPipeline, checkSweep } from './pipeline.ts';
+
+export interface DoctorOptions {
+  /** Default: every cluster. */
+  cluster?: string;
+  /** How long to wait for each answer. */
+  timeout: number;
+  /** These two reach other people, and so run only on request. */
+  testAlarm?: boolean;
+  testTopics?: boolean;
+}
+
+export interface Section {
+  /** `versions`, `account`, `pipeline`, `sweep`, `alarms`, `ec2`, `leftovers`, `clusters`, or `cluster` with a name. */
+  area: string;
+  cluster?: string;
+  findings: Finding[];
+}
+
+/** Proves a deployment from the inside. It changes no Node, and asks for no pass. */
+export async function doctor(deployment: Deployment, options: DoctorOptions): Promise<Section[]> {
+  const { settings } = deployment;
+  const { resources } = settings;
+  const { timeout, testAlarm = false, testTopics = false } = options;
+  if (!resources) {
+    // Its functions would set a probe aside as a malformed event.
+    const old = failed(
+      `the stack is older than this CLI (${VERSION}), and takes no probes`,
+      'run `cdk deploy` from this version',
+    );
+    return [{ area: 'versions', findings: [old, unchecked('everything else')] }];
+  }
+
+  const { aws, version } = resources;
+  const examination = new Examination(deployment, timeout);
+  const entries = await chooseClusters(deployment, options.cluster);
+  const probing = probeClusters(examination, entries);
+  const absent = (what: string): Finding[] => [unchecked(`${what}: \`nodesync dev\` has none`)];
+  const [clusters, account, pipeline, sweep, alarms, ec2, leftovers] = await Promise.all([
+    probing,
+    aws ? checkAccount(examination, aws) : absent('quotas, triggers and metrics'),
+    checkPipeline(examination, resources, testTopics),
+    allOf(checkSchedule(examination), checkSweep(examination)),
+    aws ? checkAlarms(examination, aws, testAlarm) : absent('alarms'),
+    probing.then((seen) => checkInstances(examination, seen, resources)),
+    aws ? checkLeftovers(settings, entries) : [],
+  ]);
+
+  const ours =
+    version === VERSION
+      ? passed(`the CLI and the stack are at ${version}`)
+      : doubtful(`the CLI is at ${VERSION}, and the stack at ${version}`, 'upgrade the older of the two');
+  const none =
+    entries.length === 0 ? [doubtful('there is no cluster yet', 'run `nodesync cluster join`')] : [];
+  const areas = {
+    versions: [ours, ...checkAgents(clusters, version)],
+    account,
+    pipeline,
+    sweep,
+    alarms,
+    ec2,
+    leftovers,
+    clusters: none,
+  };
+  return [
+    ...Object.entries(areas).map(([area, findings]) => ({ area, findings })),
+    ...clusters.map(({ entry, findings }) => ({ area: 'cluster', cluster: entry.name, findings })),
+  ].filter(({ findings }) => findings.length > 0);
+}

@@ -1,0 +1,66 @@
+import { expect, it } from 'vitest';
+import { VERSION } from '../../lib/util/version.ts';
+import { upsert } from '../support/documents.ts';
+import { eventually } from '../support/eventually.ts';
+import { useFleet } from '../support/fleet.ts';
+import { grantAccess } from '../support/pipeline.ts';
+
+const fleet = useFleet(['fra']);
+const { clusters } = fleet;
+const agentAt = (version) => ({
+  annotations: { 'nodesync.io/agent': JSON.stringify({ v: 1, state: 'idle', current: null, version }) },
+});
+
+it('passes `dev`, says what that lacks, and writes to no Node, not even one that has drifted', async () => {
+  const { fra } = clusters;
+  await fra.addNode('w-1', agentAt(VERSION));
+  const d = await fleet.deploy();
+  await d.send(upsert({ name: 'w-1', cluster: 'fra', roles: ['gpu'] }));
+  await fra.hasLabels('w-1', { 'node-role.kubernetes.io/gpu': '' });
+  await d.sweep();
+  const drifted = await fra.label('w-1', { 'node-role.kubernetes.io/gpu': null });
+
+  const { status, stdout } = await d.cli('doctor');
+  expect(stdout).toMatch(
+    /ok +1 agent at .*unchecked quotas.*cluster fra\n.*may manage labels.*0 failed, 0 warnings, 2 not checked/s,
+  );
+  expect([status, await fra.node('w-1')]).toEqual([0, drifted]);
+  expect((await d.cli('doctor', 'fro')).stderr).toContain('did you mean "fra"');
+});
+
+it("names each cluster's fault with its remedy, and versions that differ", async () => {
+  const { fra } = clusters;
+  await fra.addNode('w-1', agentAt('0.0.1'));
+  const healthy = [fra.joined()];
+  const broken = [
+    fra.joined({ name: 'revoked', token: 'revoked' }),
+    fra.joined({ name: 'closed', server: 'https://127.0.0.1:1' }),
+  ];
+  const d = await fleet.deploy({ entries: [fra.joined({ name: 'lost' })] });
+  await d.send(upsert({ name: 'w-1', cluster: 'lost' }));
+  await eventually(async () => expect((await d.status('lost')).inSync).toBe(1));
+  d.setClusters([...healthy, ...broken]);
+  await d.tick();
+  await fra.call(
+    'PATCH',
+    '/apis/rbac.authorization.k8s.io/v1/clusterroles/nodesync',
+    [{ op: 'replace', path: '/rules/0/verbs', value: ['get', 'list'] }],
+    { contentType: 'application/json-patch+json' },
+  );
+
+  const { status, json } = await d.cli('doctor', '-o', 'json').finally(() => grantAccess(fra));
+  const amiss = (name) =>
+    json.sections
+      .find(({ area, cluster = area }) => cluster === name)
+      .findings.filter(({ result }) => result !== 'ok')
+      .map(({ result, message, remedy }) => `${result}: ${message}; ${remedy}`)
+      .join('\n');
+  expect([status, json.healthy]).toEqual([1, false]);
+  expect(amiss('fra')).toMatch(/^error: missing permission: patch nodes; run `nodesync cluster join`/);
+  expect(amiss('revoked')).toMatch(/^error: .*401.*cluster join/);
+  expect(amiss('closed')).toMatch(/^error: .*cannot connect.*network option/);
+  expect(amiss('lost')).toMatch(/^warning: it was synced, and has lost its link/);
+  expect(amiss('versions')).toMatch(
+    /^warning: 1 agent at 0.0.1, in fra.*unchecked: the agents in closed, revoked/s,
+  );
+});
