@@ -37,6 +37,8 @@ export function connectInputs(
   // Not raw delivery: the envelope has the id that follows an event through the logs.
   for (const topic of topics) topic.addSubscription(new SqsSubscription(queue));
 
+  for (const [index, { eventBus }] of eventRules.entries())
+    if (eventBus) refuseForeignBus(scope, `Input${index}`, eventBus.eventBusArn);
   const inputs: (EventRule & { id: string })[] = [
     ...eventRules.map((rule, index) => ({ ...rule, id: `Input${index}` })),
     ...Object.entries(inventory?.ec2 ? EC2_CHANGES : {}).map(([id, pattern]) => ({ id, pattern })),
@@ -50,22 +52,21 @@ export function connectInputs(
   const targets = [new SqsQueue(queue)];
   const rules = [...inputs, ...probes].map(({ id, pattern, eventBus }) => {
     const rule = new Rule(scope, id, { eventPattern: pattern, eventBus, targets });
-    if (eventBus) refuseForeignBus(rule, eventBus.eventBusArn);
     return { name: rule.ruleName, bus: nameOf(eventBus) };
   });
   return { rules, buses: probes.map(({ eventBus }) => nameOf(eventBus)) };
 }
 
 /** A rule keeps only its bus's name, so it would land on our own bus of that name. */
-function refuseForeignBus(rule: Rule, arn: string): void {
+function refuseForeignBus(scope: Construct, id: string, arn: string): void {
   if (Token.isUnresolved(arn)) return;
-  const stack = Stack.of(rule);
+  const stack = Stack.of(scope);
   const message = `eventRules: ${arn} is not in the stack's account and region; forward its events to a bus that is`;
   for (const part of ['account', 'region'] as const) {
     const wanted = placeOf(arn)[part];
     // Where the stack is to go may be unknown until it is deployed. Then CloudFormation refuses, before it changes anything.
     if (Token.isUnresolved(stack[part]))
-      new CfnRule(rule, part).addAssertion(Fn.conditionEquals(stack[part], wanted), message);
+      new CfnRule(scope, id + part).addAssertion(Fn.conditionEquals(stack[part], wanted), message);
     else if (stack[part] !== wanted) throw new InputError(message);
   }
 }

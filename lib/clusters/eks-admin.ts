@@ -1,9 +1,11 @@
 import * as eks from '@aws-sdk/client-eks';
-import { GetCallerIdentityCommand } from '@aws-sdk/client-sts';
+import { GetCallerIdentityCommand, STSClient } from '@aws-sdk/client-sts';
+import { fromIni } from '@aws-sdk/credential-provider-ini';
+import { CLIENT_CONFIG } from '../aws/client-config.ts';
 import { parseEksArn } from '../model/api/connection.ts';
 import { InputError, messageOf } from '../util/problem.ts';
 import { absentAs } from './absent.ts';
-import { describeEksCluster, eksClients } from './eks.ts';
+import { assumed, describeEksCluster } from './eks.ts';
 
 /** Whose credentials reach the cluster's account, if not those that found the deployment. */
 export interface ClusterCredentials {
@@ -36,11 +38,18 @@ export class EksAdmin {
   /** EKS looks a cluster's name up in the caller's account, where it may mean another cluster. So that is compared first. */
   static async open(arn: string, { clusterProfile, clusterRole }: ClusterCredentials): Promise<EksAdmin> {
     const { region, account = '', name = '' } = parseEksArn(arn) ?? {};
-    const { eks: client, sts } = eksClients(region, clusterRole, clusterProfile);
+    const own = {
+      ...CLIENT_CONFIG,
+      region,
+      credentials: clusterProfile === undefined ? undefined : fromIni({ profile: clusterProfile }),
+    };
+    const config =
+      clusterRole === undefined ? own : { ...own, credentials: assumed(clusterRole, new STSClient(own)) };
+    const sts = new STSClient(config);
     const { Account = '' } = await sts.send(new GetCallerIdentityCommand()).catch((thrown: unknown) => {
       throw new InputError(`the credentials for the cluster's account do not work: ${messageOf(thrown)}`);
     });
-    if (Account === account) return new EksAdmin(client, name);
+    if (Account === account) return new EksAdmin(new eks.EKSClient(config), name);
     throw new InputError(
       `${name} is in the account ${account}, and these credentials are for ${Account}; pass --cluster-profile or --cluster-role`,
     );

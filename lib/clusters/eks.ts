@@ -13,24 +13,19 @@ interface Clients {
 
 const clients = new Map<string, Clients>();
 
-/** With the usual credentials or a profile's, and through a role if one is given. */
-export function eksClients(
-  region: string | undefined,
-  roleArn: string | undefined,
-  profile?: string,
-): Clients {
-  return getOrAdd(clients, JSON.stringify([region, roleArn, profile]), () => {
-    const credentials = roleArn === undefined ? undefined : assumed(roleArn, region, profile);
-    const config = { ...CLIENT_CONFIG, region, profile, credentials };
+export function eksClients(region: string | undefined, roleArn: string | undefined): Clients {
+  return getOrAdd(clients, `${region ?? ''} ${roleArn ?? ''}`, () => {
+    // The role is assumed in our own region, to which a VPC has a route.
+    const credentials =
+      roleArn === undefined ? undefined : assumed(roleArn, eksClients(undefined, undefined).sts);
+    const config = { ...CLIENT_CONFIG, region, credentials };
     return { eks: tracked(new EKSClient(config)), sts: tracked(new STSClient(config)) };
   });
 }
 
 /** The SDK asks again shortly before the credentials expire. */
-function assumed(RoleArn: string, region?: string, profile?: string): STSClientConfig['credentials'] {
+export function assumed(RoleArn: string, sts: STSClient): STSClientConfig['credentials'] {
   return async () => {
-    // In our own region, to which a VPC has a route. A profile need not name one.
-    const { sts } = eksClients(profile === undefined ? undefined : region, undefined, profile);
     const { Credentials } = await sts.send(new AssumeRoleCommand({ RoleArn, RoleSessionName: 'nodesync' }));
     const { AccessKeyId = '', SecretAccessKey = '', SessionToken, Expiration } = Credentials ?? {};
     return {

@@ -3,7 +3,7 @@
 const json = (value) => ({ status: 200, headers: {}, body: JSON.stringify(value) });
 
 /** A healthy account around a deployed stack. A test breaks it by changing what this returns. */
-export function playAccount({ proxy: { answers }, template, functions, stopped, physical }) {
+export function playAccount({ proxy: { answers }, template, functions, stopped, physical, publish }) {
   const account = {
     quota: 1000,
     /** The day's sums, by metric name. */
@@ -60,6 +60,18 @@ export function playAccount({ proxy: { answers }, template, functions, stopped, 
   for (const [action, answer] of Object.entries(byInput))
     answers[action] = async (ask, body, { input, url }) => json(answer(input, url));
 
+  answers['events:PutEvents'] = async (
+    ask,
+    body,
+    {
+      input: {
+        Entries: [{ Source, DetailType, Detail }],
+      },
+    },
+  ) => {
+    await publish({ source: Source, 'detail-type': DetailType, detail: JSON.parse(Detail) });
+    return json({ FailedEntryCount: 0 });
+  };
   answers['sns:GetTopicAttributes'] = async (ask) => {
     const answer = await ask();
     const entries = Object.entries(account.topic).map(

@@ -1,16 +1,11 @@
 import { InvokeCommand, LambdaClient } from '@aws-sdk/client-lambda';
 import { randomUUID } from 'node:crypto';
 import type * as z from 'zod';
+import { isDenied } from '../../aws/client-config.ts';
 import type { Deployment } from '../../aws/deployment.ts';
-import {
-  PROBE_TYPE,
-  attempt,
-  unchecked,
-  type Finding,
-  type Probe,
-  type Sighting,
-} from '../../model/stored/probe.ts';
+import { PROBE_TYPE, unchecked, type Finding, type Probe, type Sighting } from '../../model/stored/probe.ts';
 import { SECOND, formatDuration } from '../../util/duration.ts';
+import { messageOf } from '../../util/problem.ts';
 
 /** One run of `doctor`: its probes, and the time that it has for them. */
 export class Examination {
@@ -77,7 +72,9 @@ export const REDEPLOY = 'run `cdk deploy --revert-drift`';
 
 /** A look at AWS with the operator's credentials. If they cannot take it, nothing is known either way. */
 export const inspect = (what: string, look: () => Promise<Finding[]>): Promise<Finding[]> =>
-  attempt(what, OPERATOR_POLICY, look, unchecked);
+  look().catch((thrown: unknown) => [
+    unchecked(`cannot ${what}: ${messageOf(thrown)}`, isDenied(thrown) ? OPERATOR_POLICY : undefined),
+  ]);
 
 export const allOf = async (...checks: (Finding[] | Promise<Finding[]>)[]): Promise<Finding[]> =>
   (await Promise.all(checks.map((check) => Promise.resolve(check)))).flat();

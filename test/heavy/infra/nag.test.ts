@@ -2,7 +2,7 @@ import { Aspects } from 'aws-cdk-lib';
 import { Annotations, Match } from 'aws-cdk-lib/assertions';
 import { AwsSolutionsChecks, NagSuppressions } from 'cdk-nag';
 import { expect, it } from 'vitest';
-import { actionsOf } from '../../support/iam.ts';
+import { CLI_POLICIES, actionsOf } from '../../support/iam.ts';
 import { EVERY_OPTION, stackFor, synth } from './support.ts';
 
 const wildcard = (regex, reason) => ({
@@ -45,15 +45,19 @@ it('has findings without the suppressions', () => {
 
 it('allows on every resource only what cannot be allowed on fewer', () => {
   const template = synth(EVERY_OPTION);
-  const unbounded = ['ingest', 'reconcile', 'sweep', 'webhook', 'operator']
+  const unbounded = [...template.functionNames, ...Object.keys(CLI_POLICIES)]
     .flatMap(template.statementsOf)
     .filter(({ Resource }) => [Resource].flat().includes('*'));
   expect(
     actionsOf(unbounded).filter((action) => !/NetworkInterface|PrivateIpAddresses/.test(action)),
   ).toEqual([
+    'cloudwatch:GetMetricData',
+    'dynamodb:ListTables',
     'ec2:DescribeInstances',
     'ec2:DescribeSubnets',
     'eks:ListClusters',
+    'lambda:GetAccountSettings',
+    'lambda:ListEventSourceMappings',
     'secretsmanager:ListSecrets',
   ]);
 });

@@ -1,5 +1,7 @@
 import { App, NestedStack, Stack } from 'aws-cdk-lib';
+import { Template } from 'aws-cdk-lib/assertions';
 import { Vpc } from 'aws-cdk-lib/aws-ec2';
+import { EventBus } from 'aws-cdk-lib/aws-events';
 import { AnyPrincipal, Role } from 'aws-cdk-lib/aws-iam';
 import { Key } from 'aws-cdk-lib/aws-kms';
 import { Secret } from 'aws-cdk-lib/aws-secretsmanager';
@@ -76,6 +78,28 @@ describe("in the user's own app", () => {
     expect(JSON.parse(template.output('NodesyncSettings')).NODESYNC_CLUSTER_SOURCES).toContain(hubId);
     const producer = template.all('IAM::Policy').find(({ id }) => id.startsWith('Producer'));
     expect(producer.PolicyDocument.Statement[0].Action).toBe('sqs:SendMessage');
+  });
+
+  it('refuses a rule on a bus of another account or region, at the latest when it is deployed', () => {
+    const arn = 'arn:aws:events:eu-west-1:210987654321:event-bus/default';
+    function withRule(env?) {
+      const stack = new Stack(new App(), 'Platform', { env });
+      const eventRules = [
+        { pattern: { source: ['cmdb'] }, eventBus: EventBus.fromEventBusArn(stack, 'Bus', arn) },
+      ];
+      new Nodesync(stack, 'Nodesync', { eventRules });
+      return stack;
+    }
+    expect(() => withRule({ account: '111122223333', region: 'eu-west-1' })).toThrow('forward its events');
+    expect(() => withRule({ account: '210987654321', region: 'us-east-1' })).toThrow('forward its events');
+    expect(() => withRule({ account: '210987654321', region: 'eu-west-1' })).not.toThrow();
+    const assertions = Object.values(Template.fromStack(withRule()).toJSON().Rules).flatMap(
+      (rule) => rule.Assertions,
+    );
+    expect(assertions.map(({ Assert }) => Assert['Fn::Equals']).filter(Boolean)).toEqual([
+      [{ Ref: 'AWS::AccountId' }, '210987654321'],
+      [{ Ref: 'AWS::Region' }, 'eu-west-1'],
+    ]);
   });
 
   it('refuses a kubeconfig file, a second deployment in one stack, and a name that is not known', () => {

@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { actionsOf, arn } from '../../support/iam.ts';
+import { CLI_POLICIES, actionsOf, arn } from '../../support/iam.ts';
 import { EVERY_OPTION, KEY, OTHER_ROLE, synth } from './support.ts';
 
 const [plain, full] = [synth(), synth(EVERY_OPTION)];
@@ -92,5 +92,35 @@ describe('conditions', () => {
     expect(whoMay(...putting('platform', 'nodesync'))).toEqual(['reconcile']);
     expect(whoMay(...putting('platform', 'cmdb'))).toEqual([]);
     expect(whoMay(...putting('default', 'nodesync'))).toEqual([]);
+  });
+});
+
+describe("the CLI's policies", () => {
+  const whoOfThem = (...request) => Object.keys(CLI_POLICIES).filter((name) => full.may(name, ...request));
+  const item = (action, pk) => [
+    `dynamodb:${action}`,
+    arn('dynamodb', 'table/table'),
+    { 'dynamodb:LeadingKeys': [pk] },
+  ];
+
+  it.each([
+    [['secretsmanager:GetSecretValue', secret('nodesync/prod/clusters/a')], ['operator']],
+    [['secretsmanager:GetSecretValue', secret('netbox-hook')], []],
+    [['sqs:SendMessage', arn('sqs', 'prod-events')], ['operator']],
+    [['sns:Publish', EVERY_OPTION.topics[0]], []],
+    [['eks:CreateAccessEntry', arn('eks', 'cluster/shop')], []],
+    [item('Query', 'members#edge'), ['operator', 'reader']],
+    [item('PutItem', 'rules#abc'), ['operator', 'pusher']],
+    [item('PutItem', 'links'), ['operator']],
+    [item('PutItem', 'cluster#edge'), ['operator']],
+    [
+      ['kms:Decrypt', KEY],
+      ['operator', 'reader', 'pusher'],
+    ],
+  ])('allow %j to %j', (request, names) => expect(whoOfThem(...request)).toEqual(names));
+
+  it("fit IAM's limit on a managed policy's size", () => {
+    for (const name of Object.keys(CLI_POLICIES))
+      expect(JSON.stringify(full.statementsOf(name)).length).toBeLessThan(5000);
   });
 });

@@ -4,6 +4,7 @@ import { readSettings } from '../../../lib/aws/settings.ts';
 import { FUNCTIONS, QUEUES } from '../../../lib/aws/topology.ts';
 import { joinedClusters } from '../../../lib/model/api/connection.ts';
 import { METRICS } from '../../../lib/model/api/metrics.ts';
+import { VERSION } from '../../../lib/util/version.ts';
 import { ACCOUNT, REGION, arn } from '../../support/iam.ts';
 import { EVERY_OPTION, KEY, synth } from './support.ts';
 
@@ -68,12 +69,19 @@ describe('with no options', () => {
     ]);
   });
 
+  it("turns Lambda's detection of loops off for the two functions that feed each other, and no other", () => {
+    expect(full.functionNames.filter((name) => full.fn(name).RecursiveLoop === 'Allow')).toEqual([
+      'ingest',
+      'reconcile',
+    ]);
+  });
+
   it('has nothing that faces the internet', () => {
     expect(plain.fn('webhook')).toBeUndefined();
     expect(plain.all('Lambda::Url')).toEqual([]);
   });
 
-  it("tells the CLI the functions' own settings, and two more", () => {
+  it("tells the CLI the functions' own settings, and what only it needs", () => {
     const settings = readSettings(plain.fn('ingest').Environment.Variables);
     expect(settings).toMatchObject({
       name: 'nodesync',
@@ -86,6 +94,7 @@ describe('with no options', () => {
       ...settings,
       sweepFunction: plain.fn('sweep').id,
       reconcileRole: plain.fn('reconcile').Role,
+      resources: expect.objectContaining({ version: VERSION }),
     });
   });
 
@@ -111,6 +120,11 @@ describe('with every option', () => {
     ]);
   });
 
+  it('names the security group that an API server must admit', () => {
+    expect([full.output('NodesyncSecurityGroups')]).toEqual(full.fn('reconcile').VpcConfig.SecurityGroupIds);
+    expect(plain.output('NodesyncSecurityGroups')).toBeUndefined();
+  });
+
   it('encrypts the table and the queues with the key', () => {
     expect(full.all('SQS::Queue').map((queue) => queue.KmsMasterKeyId)).toEqual(Array(4).fill(KEY));
     expect(full.all('DynamoDB::Table')[0].SSESpecification.KMSMasterKeyId).toBe(KEY);
@@ -125,6 +139,8 @@ describe('with every option', () => {
       { EventBusName: 'inventory', EventPattern: EVERY_OPTION.eventRules[0].pattern },
       { EventPattern: { source: ['aws.ec2'] } },
       { EventPattern: { source: ['aws.tag'] } },
+      { EventBusName: 'inventory', EventPattern: { source: ['nodesync.doctor'], 'detail-type': ['prod'] } },
+      { EventPattern: { source: ['nodesync.doctor'], 'detail-type': ['prod'] } },
     ]);
     const allowed = full
       .all('SQS::QueuePolicy')
@@ -168,7 +184,11 @@ describe('alarms', () => {
     const topic = [EVERY_OPTION.alarmTopic];
     const AlarmDescription = expect.stringContaining(`${EVERY_OPTION.runbookUrl}#`);
     expect(full.all('CloudWatch::Alarm')).toMatchObject(
-      Array(10).fill({ AlarmActions: topic, OKActions: topic, AlarmDescription }),
+      Array(plain.all('CloudWatch::Alarm').length).fill({
+        AlarmActions: topic,
+        OKActions: topic,
+        AlarmDescription,
+      }),
     );
   });
 

@@ -67,13 +67,9 @@ export function useAws() {
   beforeEach(async () => {
     aws.url ||= `http://${LOOPBACK}:${await listenOnLoopback(createServer(serve).unref())}`;
     Object.assign(aws, fresh());
-    for (const [name, url] of Object.entries(endpointsOf(aws))) vi.stubEnv(name, url);
+    for (const name of ['EKS', 'STS', 'EC2', 'EVENTBRIDGE', 'SECRETS_MANAGER'])
+      vi.stubEnv(`AWS_ENDPOINT_URL_${name}`, aws.url);
     return () => vi.unstubAllEnvs();
   });
   return aws;
 }
-
-export const endpointsOf = ({ url }) =>
-  Object.fromEntries(
-    ['EKS', 'STS', 'EC2', 'EVENTBRIDGE', 'SECRETS_MANAGER'].map((name) => [`AWS_ENDPOINT_URL_${name}`, url]),
-  );

@@ -4,6 +4,7 @@ import os
 
 import moto.awslambda.models  # first, so that a placeholder replaces one of its types
 from moto.core.common_models import CloudFormationModel
+from moto.iam.models import ManagedPolicy
 
 
 def placeholder(resource_type, attribute):
@@ -32,3 +33,7 @@ PLACEHOLDERS = [
     # With its own, moto would take the messages and look for Docker to run the functions in.
     placeholder("AWS::Lambda::EventSourceMapping", "Id"),
 ]
+
+# moto forgets a resource that it cannot update. The tests read these from the template, so they may stay as they are.
+for model in [*PLACEHOLDERS, ManagedPolicy]:
+    model.update_from_cloudformation_json = staticmethod(lambda original_resource, **_: original_resource)

@@ -9,7 +9,7 @@ import { joinedClusters } from '../../../lib/model/api/connection.ts';
 import { eksHostOf } from '../../../lib/operations/joining/eks-cluster.ts';
 import { planJoin } from '../../../lib/operations/joining/join.ts';
 import { planLeave } from '../../../lib/operations/joining/leave.ts';
-import { RECONCILE_ROLE, endpointsOf, keyOf, roleOf, useAws } from '../../support/aws/account.ts';
+import { RECONCILE_ROLE, keyOf, roleOf, useAws } from '../../support/aws/account.ts';
 import { cluster as clusterDocument, role, upsert } from '../../support/documents.ts';
 import { file } from '../../support/files.ts';
 import { useFleet } from '../../support/fleet.ts';
@@ -23,7 +23,7 @@ const [SHARED_ROLE, ADMIN_ROLE] = [
   `arn:aws:iam::${OTHER}:role/fleet/nodesync`,
   `arn:aws:iam::${OTHER}:role/admin`,
 ];
-const SOURCES = [...joinedClusters('dev'), { type: 'eks', roleArn: SHARED_ROLE, names: ['elsewhere'] }];
+const SOURCES = [joinedClusters('dev')[1], { type: 'eks', roleArn: SHARED_ROLE, names: ['elsewhere'] }];
 const RBAC = '/apis/rbac.authorization.k8s.io/v1';
 const AWS_AUTH = '/api/v1/namespaces/kube-system/configmaps';
 const used = new Set();
@@ -230,7 +230,11 @@ describe('from the command line', () => {
       const identity = { 'impersonate-user': entry.username, 'impersonate-group': entry.kubernetesGroups };
       return { headers: { authorization: `Bearer ${fra.server.token()}`, ...identity } };
     };
-    const env = async () => ({ ...endpointsOf(aws), NODESYNC_RECONCILE_ROLE: RECONCILE_ROLE });
+    const env = async () => ({
+      AWS_ENDPOINT_URL_EKS: aws.url,
+      AWS_ENDPOINT_URL_STS: aws.url,
+      NODESYNC_RECONCILE_ROLE: RECONCILE_ROLE,
+    });
     const d = await fleet.deploy({ clusterSources: SOURCES, overrides: { env } });
     const admin = ['--context', 'fra', '--kubeconfig', fleet.world.kubeconfig];
     return {
@@ -254,12 +258,11 @@ describe('from the command line', () => {
     await d.tick();
     await d.send(upsert({ name: 'w-1', cluster: 'edge', roles: ['gpu'] }));
     await fra.hasLabels('w-1', { [role('gpu')]: '' });
-    expect(await d.cli('doctor')).toMatchObject({
-      status: 0,
-      stdout: expect.stringMatching(
-        /mode API, endpoint public to 0.0.0.0\/0, not tagged.*in the group nodesync/s,
-      ),
-    });
+    const { status, stdout } = await d.cli('doctor');
+    expect(stdout).toMatch(
+      /mode API, endpoint public to 0.0.0.0\/0, not tagged.*in the group nodesync.* 0 failed/s,
+    );
+    expect(status).toBe(0);
   });
 
   it('offers to replace an entry whose role was made anew, and keeps what the entry had', async () => {

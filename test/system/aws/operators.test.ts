@@ -20,7 +20,7 @@ import {
   unusedActions,
   withhold,
 } from '../../support/deployed-stack.ts';
-import { configOf, source, upsert } from '../../support/documents.ts';
+import { configOf, rule, source, upsert } from '../../support/documents.ts';
 import { configFolder } from '../../support/files.ts';
 import { REGION, arn } from '../../support/iam.ts';
 import { startMoto } from '../../support/moto.ts';
@@ -295,11 +295,15 @@ describe('doctor', () => {
 });
 
 describe('the policy', () => {
-  const rules = (value) =>
-    configFolder({
-      'rules.yaml': `{apiVersion: nodesync.io/v1, kind: NodeRule, metadata: {name: a}, spec: {labels: {example.com/a: "${value}"}}}`,
-    });
-  const join = ['cluster', 'join', 'edge', '--kubeconfig'];
+  const rules = (value) => configFolder([rule('a', { labels: { 'example.com/a': value } })]);
+  const cluster = (verb) => stack.cli('cluster', verb, 'edge', '--kubeconfig', real.kubeconfig);
+
+  // For the record of an event that was ignored, `status` reads in batches.
+  beforeAll(async () => {
+    const late = upsert({ name: 'w-1', cluster: 'edge', roles: ['old'] }, { time: '2020-01-01T00:00:00Z' });
+    await stored.queues.sendEvents([{ body: JSON.stringify(late) }]);
+    await stack.drain();
+  });
 
   async function expectRefused(caller, ...args) {
     await expect(stack.cliAs(caller, ...args)).rejects.toThrow(`${caller} may not`);
@@ -332,9 +336,9 @@ describe('the policy', () => {
   it('for operators needs all that it has', async () => {
     await stack.cli('redrive');
     await stack.cli('redrive', '--discard');
-    await stack.cli('cluster', 'leave', 'edge', '--kubeconfig', real.kubeconfig);
-    await stack.cli(...join, real.kubeconfig);
-    await stack.cli('explain', 'w-1', '--kubeconfig', real.kubeconfig);
+    await cluster('leave');
+    await cluster('join');
+    await stack.cli('status');
     // CreateSecret needs it for its tags.
     expect(unusedActions(stack, 'operator')).toEqual(['secretsmanager:TagResource']);
   });
