@@ -76,7 +76,12 @@ export class Nodesync extends Construct {
       functionName: functions.webhook.functionName,
       url: this.webhookUrl ?? '',
     };
-    this.#addOutputs(settings, { version: VERSION, webhook, aws });
+    this.#addOutputs(settings, {
+      version: VERSION,
+      watchFunction: functions.watch.functionName,
+      webhook,
+      aws,
+    });
   }
 
   /** Allows sending events. A sender can describe any machine of any source. */

@@ -48,7 +48,7 @@ export function createOperatorPolicy(
 }
 
 /** What `doctor` needs besides. Publishing to an input topic is left out, since that reaches its other subscribers. */
-export function allowDoctor(policy: ManagedPolicy, { webhook }: Functions, aws: AwsResources): void {
+export function allowDoctor(policy: ManagedPolicy, { watch, webhook }: Functions, aws: AwsResources): void {
   const stack = Stack.of(policy);
   const arn = (service: string, resource: string, resourceName: string, more = {}): string =>
     stack.formatArn({ service, resource, resourceName, ...more });
@@ -67,7 +67,11 @@ export function allowDoctor(policy: ManagedPolicy, { webhook }: Functions, aws: 
     ],
     ['*'],
   );
-  allow(policy, ['lambda:InvokeFunction'], webhook ? [webhook.functionArn] : []);
+  allow(
+    policy,
+    ['lambda:InvokeFunction'],
+    [watch, webhook].flatMap((one) => one?.functionArn ?? []),
+  );
   allow(
     policy,
     ['events:DescribeRule'],

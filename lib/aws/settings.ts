@@ -6,6 +6,7 @@ import { describeIssues, validate } from '../util/validation.ts';
 const resourcesSchema = z.object({
   /** The release that made the deployment. */
   version: z.string(),
+  watchFunction: z.string(),
   webhook: z.object({ functionName: z.string(), url: z.string() }).optional(),
   /** Absent under `nodesync dev`. */
   aws: z

@@ -7,8 +7,10 @@ import { LOOPBACK, listenOnLoopback } from './daemon.ts';
 
 export const WEBHOOK_PATH = '/webhook';
 
+const INVOKED = ['sweep', 'watch', 'webhook'] as const;
+
 export interface GatewayOptions {
-  invoke: (name: 'sweep' | 'webhook', event: unknown) => Promise<unknown>;
+  invoke: (name: (typeof INVOKED)[number], event: unknown) => Promise<unknown>;
   secrets: ReadonlyMap<string, string>;
   onPublished: (event: unknown) => void;
 }
@@ -53,8 +55,14 @@ async function route(
       isBase64Encoded: true,
     })) as Answer;
   }
-  for (const name of ['sweep', 'webhook'] as const)
-    if (path.endsWith(`/functions/${name}/invocations`)) return json(200, await invoke(name, input()));
+  const name = INVOKED.find((one) => path.endsWith(`/functions/${one}/invocations`));
+  if (name) {
+    const type = headers['x-amz-invocation-type'] ?? 'RequestResponse';
+    if (type === 'RequestResponse') return json(200, await invoke(name, input()));
+    // Nobody waits for an asynchronous invocation, and the function logs its own failures.
+    if (type === 'Event') invoke(name, input()).catch(() => undefined);
+    return json(202, undefined);
+  }
   if (headers['x-amz-target'] === 'secretsmanager.GetSecretValue') {
     const { SecretId } = z.object({ SecretId: z.string() }).parse(input());
     const message = `no secret ${SecretId}; give it to \`nodesync dev\` with --secret`;

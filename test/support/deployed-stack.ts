@@ -84,7 +84,6 @@ export async function runStack(motoUrl, folder, stackName, { outputs, template: 
   for (const name of template.functionNames) {
     const { id, Code: code } = template.fn(name);
     const physicalName = physical(id);
-    proxy.policies[name] = template.statementsOf(name);
     functions[name] = await runDeployed({
       name,
       physicalName,
@@ -98,13 +97,19 @@ export async function runStack(motoUrl, folder, stackName, { outputs, template: 
     ...template.all('Lambda::Function').map(({ id }) => [id, arn('lambda', `function:${physical(id)}`)]),
     ...template.all('Events::Rule').map(({ id }) => [id, arn('events', `rule/${physical(id)}`)]),
   ]);
-  for (const caller of Object.keys(CLI_POLICIES))
+  for (const caller of [...template.functionNames, ...Object.keys(CLI_POLICIES)])
     proxy.policies[caller] = JSON.parse(
       JSON.stringify(template.statementsOf(caller)),
       (_, value) => arns.get(value) ?? value,
     );
-  proxy.answers['lambda:InvokeFunction'] = async (ask, payload, { resource }) => {
+  const started = [];
+  proxy.answers['lambda:InvokeFunction'] = async (ask, payload, { resource, headers }) => {
+    if (headers['x-amz-invocation-type'] === 'DryRun') return { status: 204, headers: {}, body: '' };
     const name = template.functionNames.find((one) => arns.get(template.fn(one).id) === resource);
+    if (headers['x-amz-invocation-type'] === 'Event') {
+      started.push(functions[name].invoke(JSON.parse(payload)));
+      return { status: 202, headers: {}, body: '' };
+    }
     return {
       status: 200,
       headers: {},
@@ -164,6 +169,8 @@ export async function runStack(motoUrl, folder, stackName, { outputs, template: 
     cliAs,
     cli: (...args) => cliAs('operator', ...args),
     stop,
+    /** One tick of the watch, with the invocations that it starts. */
+    watch: () => functions.watch.invoke({}).then(() => Promise.all(started.splice(0))),
     tick: () => functions.sweep.invoke({}),
   };
 }
@@ -207,8 +214,9 @@ export function withhold({ proxy: { policies } }, caller, ...actions) {
   return () => void (policies[caller] = whole);
 }
 
-/** The actions of a caller's policy that none of its calls has needed. */
-export function unusedActions({ proxy: { calls, policies } }, caller) {
-  const used = calls.filter((call) => call.caller === caller).map(({ action }) => action);
+/** The actions of a caller's policy that no call has needed. Functions that share a role count as one. */
+export function unusedActions({ proxy: { calls, policies }, template }, caller) {
+  const roleOf = (name) => template.fn(name)?.Role ?? name;
+  const used = calls.filter((call) => roleOf(call.caller) === roleOf(caller)).map(({ action }) => action);
   return actionsOf(policies[caller]).filter((action) => !used.includes(action));
 }

@@ -87,5 +87,5 @@ export async function describeRequest({ method, url, headers }, body, endpoint) 
     resource,
     context,
   } = await SERVICES[service](request, endpoint);
-  return { caller, action: `${prefix}:${operation}`, resource, context, input, url };
+  return { caller, action: `${prefix}:${operation}`, resource, context, input, url, headers };
 }

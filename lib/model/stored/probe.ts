@@ -30,6 +30,7 @@ export const ROUTES = {
   followUp: 'follow-up',
   sweepEvent: 'sweep event',
   sweepWake: 'sweep wake-up',
+  watchWake: 'watch wake-up',
   webhook: 'webhook',
 } as const;
 

@@ -7,7 +7,7 @@ import { checkAlarms } from './alarms.ts';
 import { checkAgents, checkInstances, probeClusters } from './clusters.ts';
 import { Examination, allOf } from './examination.ts';
 import { checkLeftovers } from './leftovers.ts';
-import { checkPipeline, checkSweep } from './pipeline.ts';
+import { checkPipeline, checkSweep, checkWatch } from './pipeline.ts';
 
 export interface DoctorOptions {
   /** Default: every cluster. */
@@ -20,7 +20,7 @@ export interface DoctorOptions {
 }
 
 export interface Section {
-  /** `versions`, `account`, `pipeline`, `sweep`, `alarms`, `ec2`, `leftovers`, `clusters`, or `cluster` with a name. */
+  /** `versions`, `account`, `pipeline`, `sweep`, `watch`, `alarms`, `ec2`, `leftovers`, `clusters`, or `cluster` with a name. */
   area: string;
   cluster?: string;
   findings: Finding[];
@@ -45,11 +45,12 @@ export async function doctor(deployment: Deployment, options: DoctorOptions): Pr
   const entries = await chooseClusters(deployment, options.cluster);
   const probing = probeClusters(examination, entries);
   const absent = (what: string): Finding[] => [unchecked(`${what}: \`nodesync dev\` has none`)];
-  const [clusters, account, pipeline, sweep, alarms, ec2, leftovers] = await Promise.all([
+  const [clusters, account, pipeline, sweep, watch, alarms, ec2, leftovers] = await Promise.all([
     probing,
     aws ? checkAccount(examination, aws) : absent('quotas, triggers and metrics'),
     checkPipeline(examination, resources, testTopics),
     allOf(checkSchedule(examination), checkSweep(examination)),
+    checkWatch(examination, resources),
     aws ? checkAlarms(examination, aws, testAlarm) : absent('alarms'),
     probing.then((seen) => checkInstances(examination, seen, resources)),
     aws ? checkLeftovers(settings, entries) : [],
@@ -66,6 +67,7 @@ export async function doctor(deployment: Deployment, options: DoctorOptions): Pr
     account,
     pipeline,
     sweep,
+    watch,
     alarms,
     ec2,
     leftovers,

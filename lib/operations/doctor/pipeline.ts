@@ -21,6 +21,8 @@ import { SECOND } from '../../util/duration.ts';
 import { plural } from '../../util/text.ts';
 import { OPERATOR_POLICY, allOf, inspect, type Examination } from './examination.ts';
 
+const CANNOT_INVOKE = `${OPERATOR_POLICY}, and look at the function's log`;
+
 const findingsSchema = z.array(findingSchema);
 const hasError = (findings: Finding[]): boolean => findings.some(({ result }) => result === 'error');
 
@@ -36,12 +38,13 @@ async function follow(
   from: string,
   ifLost = silent('ingest'),
 ): Promise<Finding[]> {
+  const skipsIngest = route === ROUTES.sweepWake || route === ROUTES.watchWake;
   const look = async (): Promise<true | undefined> => {
     const [ingest, reconcile] = [
       await examination.seenBy('ingest', route),
       await examination.seenBy('reconcile', route),
     ];
-    const isThrough = reconcile !== undefined && (ingest !== undefined || route === ROUTES.sweepWake);
+    const isThrough = reconcile !== undefined && (ingest !== undefined || skipsIngest);
     return isThrough || hasError(ingest?.findings ?? []) || undefined;
   };
   const isOver = await examination.waitFor(look);
@@ -56,8 +59,7 @@ async function follow(
       failed(`ingest passed on a probe from ${from}, but left no note of it in the table`, silent('ingest')),
       ...findings,
     ];
-  const [missed, remedy] =
-    ingest || route === ROUTES.sweepWake ? ['reconcile', silent('reconcile')] : ['ingest', ifLost];
+  const [missed, remedy] = ingest || skipsIngest ? ['reconcile', silent('reconcile')] : ['ingest', ifLost];
   return [
     failed(`a probe from ${from} was not seen by ${missed} ${examination.within}`, remedy),
     ...findings,
@@ -146,16 +148,12 @@ function throughWebhook(
   examination: Examination,
   { functionName, url }: NonNullable<Resources['webhook']>,
 ): Promise<Finding[]> {
-  const inside = attempt(
-    'invoke the webhook function',
-    `${OPERATOR_POLICY}, and look at the function's log`,
-    async () => {
-      const findings = await examination.ask(functionName, findingsSchema);
-      return hasError(findings)
-        ? findings
-        : allOf(findings, follow(examination, ROUTES.webhook, 'the webhook'));
-    },
-  );
+  const inside = attempt('invoke the webhook function', CANNOT_INVOKE, async () => {
+    const findings = await examination.ask(functionName, findingsSchema);
+    return hasError(findings)
+      ? findings
+      : allOf(findings, follow(examination, ROUTES.webhook, 'the webhook'));
+  });
   // The operator cannot read the signing secret, so the URL is proved by the function's own refusal.
   const callUnsigned = async (): Promise<Finding[]> => {
     const { status } = await fetch(url, {
@@ -204,21 +202,26 @@ const sweepSchema = z.object({ access: findingsSchema, sources: findingsSchema }
 
 /** The sweep's own access, and every source as the sweep sees it. */
 export function checkSweep(examination: Examination): Promise<Finding[]> {
-  return attempt(
-    'invoke the sweep function',
-    `${OPERATOR_POLICY}, and look at the function's log`,
-    async () => {
-      const { access, sources } = await examination.ask(
-        examination.deployment.settings.sweepFunction,
-        sweepSchema,
-      );
-      if (hasError(access)) return [...access, ...sources];
-      return allOf(
-        access,
-        follow(examination, ROUTES.sweepEvent, "the sweep's events"),
-        follow(examination, ROUTES.sweepWake, "the sweep's wake-ups"),
-        sources,
-      );
-    },
-  );
+  return attempt('invoke the sweep function', CANNOT_INVOKE, async () => {
+    const { access, sources } = await examination.ask(
+      examination.deployment.settings.sweepFunction,
+      sweepSchema,
+    );
+    if (hasError(access)) return [...access, ...sources];
+    return allOf(
+      access,
+      follow(examination, ROUTES.sweepEvent, "the sweep's events"),
+      follow(examination, ROUTES.sweepWake, "the sweep's wake-ups"),
+      sources,
+    );
+  });
+}
+
+export function checkWatch(examination: Examination, { watchFunction }: Resources): Promise<Finding[]> {
+  return attempt('invoke the watch function', CANNOT_INVOKE, async () => {
+    const findings = await examination.ask(watchFunction, findingsSchema);
+    return hasError(findings)
+      ? findings
+      : allOf(findings, follow(examination, ROUTES.watchWake, "the watch's wake-ups"));
+  });
 }

@@ -61,11 +61,7 @@ export async function probeCluster(
     const connection = cluster.binding?.connection;
     if (connection?.type === 'eks') findings.push(...(await describeEks(connection, settings.name)));
     const now = clock.now();
-    const opened = await openCluster(
-      { invocation, cluster, chainDepth: 0, startedAt: now },
-      connections,
-      true,
-    );
+    const opened = await openCluster({ invocation, cluster }, connections, true);
     const checked = await checkCluster(() => Promise.resolve(opened), cluster.rulebook.config, now);
     findings.push(
       ...checked.map((finding) => (finding.result === 'ok' ? finding : { ...finding, remedy: JOIN })),

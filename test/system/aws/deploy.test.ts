@@ -28,6 +28,7 @@ import {
   withhold,
 } from '../../support/deployed-stack.ts';
 import { expectDocumentedUsage, typicalMachine } from '../../support/deployed-usage.ts';
+import { names } from '../../support/documents.ts';
 import { ACCOUNT, REGION, arn } from '../../support/iam.ts';
 import { startMoto } from '../../support/moto.ts';
 import { device, sign, startNetbox, webhookBody } from '../../support/netbox.ts';
@@ -251,6 +252,29 @@ it("syncs a cluster from a management cluster's Secret, and lets it go", async (
   expect((await stack.cli('cluster', 'list')).stdout).not.toContain('default/spoke');
 });
 
+it('notices drift with the watch, which hands some clusters over to itself', async () => {
+  await edge.addNode('drifter');
+  await upsert('drifter', { roles: ['web'] });
+  await stack.drain();
+  await edge.label('drifter', { 'node-role.kubernetes.io/web': null });
+  // It takes 50 clusters at a time, and these sort first.
+  const { clusters } = openDeployment(readSettings(stack.settings), {
+    dynamoDbUrl: moto.url,
+    sqsUrl: moto.url,
+  });
+  const binding = {
+    connection: { type: 'context', path: '/nonexistent', context: 'x' },
+    rivals: [],
+    source: 'test',
+    since: 0,
+  };
+  await pMap(names(50, 'a'), (name) => clusters.saveBinding(name, binding), { concurrency: 4 });
+  await stack.watch();
+  await pMap(names(50, 'a'), (name) => clusters.saveBinding(name, undefined), { concurrency: 4 });
+  await stack.drain();
+  expect(await rolesOf('drifter')).toEqual(['web']);
+});
+
 it('finds EKS clusters by tag and through a role, and gets as far as their login', async () => {
   // moto's clusters have no API server. A real one stands in, which has no way to check an EKS token.
   stack.proxy.answers['eks:DescribeCluster'] = async (ask) => {
@@ -315,9 +339,13 @@ async function deployReleaseOne() {
       new PutObjectCommand({ Bucket: `cdk-hnb659fds-assets-${ACCOUNT}-${REGION}`, Key, Body: 'code' }),
     );
   const StackName = 'staging';
+  // An update asks for the previous value, and moto forgets one that was only a default.
+  const Parameters = [
+    { ParameterKey: 'BootstrapVersion', ParameterValue: '/cdk-bootstrap/hnb659fds/version' },
+  ];
   await aws(
     CloudFormationClient,
-    new CreateStackCommand({ StackName, TemplateBody, Capabilities: ['CAPABILITY_IAM'] }),
+    new CreateStackCommand({ StackName, TemplateBody, Parameters, Capabilities: ['CAPABILITY_IAM'] }),
   );
   const { Stacks } = await aws(CloudFormationClient, new DescribeStacksCommand({ StackName }));
   return JSON.parse(Stacks[0].Outputs.find(({ OutputKey }) => OutputKey === 'NodesyncSettings').OutputValue);

@@ -125,6 +125,7 @@ describe('doctor', () => {
       'the queue',
       "the sweep's events",
       "the sweep's wake-ups",
+      "the watch's wake-ups",
       'the webhook',
     ]);
     expectLines(lines, [
@@ -238,6 +239,7 @@ describe('doctor', () => {
       withhold(stack, 'ingest', 'dynamodb:DeleteItem', 'ec2:DescribeInstances'),
       withhold(stack, 'reconcile', 'sqs:SendMessage'),
       withhold(stack, 'sweep', 'sqs:SendMessage', 'eks:ListClusters'),
+      withhold(stack, 'watch', 'lambda:InvokeFunction', 'sqs:SendMessage'),
       withhold(stack, 'webhook', 'secretsmanager:GetSecretValue'),
       withhold(stack, 'operator', 'lambda:GetAccountSettings', 'cloudwatch:DescribeAlarms'),
     ];
@@ -253,6 +255,8 @@ describe('doctor', () => {
       /error: sweep cannot send wake-ups/,
       /error: cannot list the cluster source .*"eks"/,
       /error: cannot read the Source file/,
+      /error: watch cannot send wake-ups/,
+      /warning: watch cannot start more of itself/,
       /error: webhook cannot read its secret/,
       /unchecked: cannot read Lambda's quota/,
       /unchecked: cannot read the alarms/,
