@@ -105,6 +105,8 @@ export const nodeDirectorySchema = z.array(z.tuple([z.string(), nodeEntrySchema]
 export const watchStateSchema = openObject({
   /** Every change up to this resourceVersion has been stored as pending, or did not matter. */
   version: optionalText,
+  /** When the cluster last showed that it has reached this version. */
+  confirmedAt: z.number().optional(),
   at: z.number(),
   /** Why the last watch failed. */
   error: optionalText,

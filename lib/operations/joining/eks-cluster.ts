@@ -3,9 +3,17 @@ import type { Cluster } from '@aws-sdk/client-eks';
 import { placeOf } from '../../aws/client-config.ts';
 import type { Settings } from '../../aws/settings.ts';
 import type { EksAdmin } from '../../clusters/eks-admin.ts';
-import { DEPLOYMENT_TAG, NAME_TAG, parseEksArn, type EksConnection } from '../../model/api/connection.ts';
+import {
+  DEPLOYMENT_TAG,
+  NAME_TAG,
+  parseEksArn,
+  type ClusterSource,
+  type EksConnection,
+} from '../../model/api/connection.ts';
 import { InputError } from '../../util/problem.ts';
 import { onlyNote, steps, type Procedure } from './steps.ts';
+
+type EksSource = Extract<ClusterSource, { type: 'eks' }>;
 
 const EKS_HOST = /\.(eks\.amazonaws\.[a-z.]+|api\.aws|amazonwebservices\.com\.cn)$/;
 
@@ -18,21 +26,25 @@ export function eksHostOf(server: string): string | undefined {
 export const principalOf = ({ roleArn }: EksConnection, { reconcileRole = '' }: Settings): string =>
   roleArn ?? reconcileRole;
 
-/** The functions may describe only the clusters that a source covers, and reach them through that source's role. */
-export function connectionTo(
-  arn: string,
-  { clusterSources, owner, reconcileRole = '' }: Settings,
-): EksConnection {
-  const { region = '', account, name = '' } = parseEksArn(arn) ?? {};
+/** The sources for a cluster's account and region. */
+function sourcesAround(arn: string, { clusterSources, owner, reconcileRole = '' }: Settings): EksSource[] {
+  const { region = '', account } = parseEksArn(arn) ?? {};
   const home = owner.split('/')[1] ?? region;
-  const covering = clusterSources
+  return clusterSources
     .filter((source) => source.type === 'eks')
     .filter(
-      ({ roleArn, regions = [home], names = [], tags }) =>
-        placeOf(roleArn ?? reconcileRole).account === account &&
-        regions.includes(region) &&
-        ((roleArn ?? tags) !== undefined || names.includes(name)),
+      ({ roleArn, regions = [home] }) =>
+        placeOf(roleArn ?? reconcileRole).account === account && regions.includes(region),
     );
+}
+
+/** The functions may describe only the clusters that a source covers, and reach them through that source's role. */
+export function connectionTo(arn: string, settings: Settings): EksConnection {
+  const { region = '', account, name = '' } = parseEksArn(arn) ?? {};
+  const { reconcileRole = '' } = settings;
+  const covering = sourcesAround(arn, settings).filter(
+    ({ roleArn, names = [], tags }) => (roleArn ?? tags) !== undefined || names.includes(name),
+  );
   if (covering.length > 0)
     return { type: 'eks', arn, roleArn: covering.find(({ roleArn }) => roleArn)?.roleArn };
   const roleArn =
@@ -110,4 +122,21 @@ export function untagCluster(
 ): Procedure {
   if (tags[DEPLOYMENT_TAG] !== deployment) return steps();
   return steps({ description: `untag ${arn}`, run: () => admin.untag(arn, [DEPLOYMENT_TAG, NAME_TAG]) });
+}
+
+/** Warns if the next sweep will link the cluster again, for a source that selects it without our tag. */
+export function stillListed(
+  { arn = '', name = '', tags: present = {} }: Cluster,
+  settings: Settings,
+): Procedure {
+  const selects = ({ names = [], tags }: EksSource): boolean =>
+    names.includes(name) ||
+    (tags !== undefined &&
+      Object.entries(tags).every(([key, value]) => key !== DEPLOYMENT_TAG && present[key] === value));
+  const source = sourcesAround(arn, settings).find(selects);
+  return source
+    ? onlyNote(
+        `the cluster source ${JSON.stringify(source)} still selects it, and will find it again until you change that`,
+      )
+    : steps();
 }

@@ -8,7 +8,7 @@ import type { ClusterEntry } from '../../model/stored/items.ts';
 import { InputError } from '../../util/problem.ts';
 import { requestPasses } from '../control.ts';
 import { revokeEntry } from './access-entry.ts';
-import { checkSameCluster, principalOf, untagCluster } from './eks-cluster.ts';
+import { checkSameCluster, principalOf, stillListed, untagCluster } from './eks-cluster.ts';
 import { revokeRoles, type Grant } from './roles.ts';
 import { inOrder, onlyNote, steps, type Procedure } from './steps.ts';
 
@@ -58,5 +58,10 @@ async function leaveEks(
   if (!cluster || cluster.status === 'DELETING') return onlyNote(`${connection.arn} has been deleted`);
   if (request.admin) checkSameCluster(cluster, request.admin.server);
   const access = { admin, cluster, principalArn: principalOf(connection, settings), owner: settings.owner };
-  return inOrder(await revoke('iam'), await revokeEntry(access), untagCluster(admin, cluster, settings.name));
+  return inOrder(
+    await revoke('iam'),
+    await revokeEntry(access),
+    untagCluster(admin, cluster, settings.name),
+    stillListed(cluster, settings),
+  );
 }

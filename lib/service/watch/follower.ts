@@ -4,7 +4,7 @@ import { presentVersion, watchNodes, type NodeChange } from '../../kubernetes/no
 import { ANY_NODE, nodeKey, type WatchState } from '../../model/stored/items.ts';
 import { fingerprintOf, needsLook, type Fingerprint } from '../../plan/match/node-directory.ts';
 import type { StoredCluster } from '../../sync/load-from-table.ts';
-import { SECOND } from '../../util/duration.ts';
+import { MINUTE, SECOND } from '../../util/duration.ts';
 import type { Invocation } from '../invocation.ts';
 
 /** When more Nodes than this change in one stretch, a listing is cheaper than reading each. */
@@ -17,6 +17,9 @@ const SAVE_INTERVAL = 15 * SECOND;
 /** The server ends a watch on time. This is for a connection that has died. */
 const GRACE = 5 * SECOND;
 
+/** Bookmarks move a version on, so one that stands still for this long is compared with the cluster's. */
+const CONFIRM_AFTER = 15 * MINUTE;
+
 export interface Following {
   seconds: number;
   /** Ends the watch once nothing has come for this many milliseconds. */
@@ -28,6 +31,7 @@ export interface Following {
 /** Follows one cluster's Nodes from a resourceVersion, and stores the changes that matter as pending. */
 export class Follower {
   version: string | undefined;
+  #confirmedAt: number;
   readonly #invocation: Invocation;
   readonly #cluster: StoredCluster;
   readonly #api: KubeApi;
@@ -35,20 +39,26 @@ export class Follower {
   #savedAt: number;
   #stretch = { since: 0, marks: 0 };
 
-  constructor(invocation: Invocation, cluster: StoredCluster, api: KubeApi, version: string | undefined) {
+  constructor(
+    invocation: Invocation,
+    cluster: StoredCluster,
+    api: KubeApi,
+    from: Omit<WatchState, 'at'> = {},
+  ) {
     this.#invocation = invocation;
     this.#cluster = cluster;
     this.#api = api;
-    this.version = version;
+    this.version = from.version;
+    this.#confirmedAt = from.confirmedAt ?? invocation.clock.now();
     this.#savedAt = invocation.clock.now();
   }
 
   async follow(following: Following): Promise<void> {
     const { clock } = this.#invocation;
-    const [from, endsAt] = [this.version, clock.now() + following.seconds * SECOND];
+    const endsAt = clock.now() + following.seconds * SECOND;
     try {
       await this.#watch(following);
-      if (this.version === from && !following.untilQuietFor) await this.#forgetIfInTheFuture();
+      if (clock.now() > this.#confirmedAt + CONFIRM_AFTER) await this.#forgetIfInTheFuture();
     } catch (thrown) {
       // The server keeps about 75 s of changes, and none across a restart.
       if (!hasStatus(thrown, 410)) throw thrown;
@@ -62,6 +72,7 @@ export class Follower {
   /** A cluster that was rebuilt or restored accepts a version that it has not reached, and then sends nothing. */
   async #forgetIfInTheFuture(): Promise<void> {
     if (Number(await presentVersion(this.#api)) < Number(this.version)) this.version = undefined;
+    this.#confirmedAt = this.#invocation.clock.now();
   }
 
   async #watch({ seconds, untilQuietFor, onPending }: Following): Promise<void> {
@@ -119,13 +130,17 @@ export class Follower {
       await onPending?.();
     }
     this.version = version ?? this.version;
+    if (version !== undefined) this.#confirmedAt = clock.now();
     if (keys.length > 0 || clock.now() > this.#savedAt + SAVE_INTERVAL) await this.#save();
   }
 
   async #save(): Promise<void> {
     const { clusters, clock } = this.#invocation;
     this.#savedAt = clock.now();
-    await clusters.saveWatchState(this.#cluster.name, { version: this.version });
+    await clusters.saveWatchState(this.#cluster.name, {
+      version: this.version,
+      confirmedAt: this.#confirmedAt,
+    });
   }
 }
 
@@ -137,9 +152,9 @@ export function catchUp(
   invocation: Invocation,
   cluster: StoredCluster,
   api: KubeApi,
-  { version }: WatchState,
+  state: WatchState,
 ): Promise<boolean> {
-  return new Follower(invocation, cluster, api, version)
+  return new Follower(invocation, cluster, api, state)
     .follow({ seconds: 1, untilQuietFor: CAUGHT_UP_AFTER })
     .then(
       () => true,

@@ -78,10 +78,11 @@ async function watchCluster(
   for (let failures = 0; ;) {
     try {
       if (!follower) {
-        version = (await clusters.watchState(name))?.version;
+        const state = await clusters.watchState(name);
+        version = state?.version;
         const cluster = await readCluster(invocation, entry, fleet);
         const { api } = await openCluster({ invocation, cluster }, connections, false);
-        follower = new Follower(invocation, cluster, api, version);
+        follower = new Follower(invocation, cluster, api, state);
       }
       const seconds = Math.ceil((isUnbroken ? endsAt - clock.now() : SHORT_RUN) / SECOND);
       await follower.follow({ seconds, onPending: () => wakeUnlessWaiting(invocation, [name]) });

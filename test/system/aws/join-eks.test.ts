@@ -209,6 +209,12 @@ describe('in steps', () => {
     expect([cluster.entries, await binding()]).toEqual([{}, undefined]);
   });
 
+  it('says when a source would find the cluster again', async () => {
+    const d = await deployment(aws.eks.add('elsewhere', { account: OTHER }));
+    await d.join();
+    expect(await d.leave()).toContain('"names":["elsewhere"]} still selects it');
+  });
+
   it('leaves a cluster that has been deleted', async () => {
     const d = await deployment(addCluster());
     await d.join();

@@ -310,6 +310,6 @@ it('after a 410 late in a run, watches only for the time that is left', async ()
   };
   const entry = await sim.deployment.clusters.get('fra');
   const stored = await readCluster(sim.deployment, entry, await sim.deployment.rules.fleet());
-  await new Follower(sim.deployment, stored, fra, '1').follow({ seconds: 70 });
+  await new Follower(sim.deployment, stored, fra, { version: '1' }).follow({ seconds: 70 });
   expect(asked).toEqual(['70', '10']);
 });
