@@ -122,14 +122,17 @@ async function listEks(
 const tagsOf = ({ Tags = [] }: SecretListEntry): Tags =>
   Object.fromEntries(Tags.map(({ Key = '', Value }) => [Key, Value]));
 
-async function describeSecrets(ids: string[]): Promise<SecretListEntry[]> {
-  const describe = (SecretId: string): Promise<SecretListEntry | undefined> =>
-    secretsClient(SecretId).send(new DescribeSecretCommand({ SecretId })).catch(absentAs(NoSuchSecret));
-  return (await pMap(ids, describe, { concurrency: 5 })).filter((secret) => secret !== undefined);
-}
+const describeSecret = (SecretId: string): Promise<SecretListEntry | undefined> =>
+  secretsClient(SecretId).send(new DescribeSecretCommand({ SecretId })).catch(absentAs(NoSuchSecret));
+
+const describeEach = async <T>(
+  items: T[],
+  describe: (item: T) => Promise<SecretListEntry | undefined>,
+): Promise<SecretListEntry[]> =>
+  (await pMap(items, describe, { concurrency: 5 })).filter((secret) => secret !== undefined);
 
 async function listSecrets(source: Of<'secrets'>, links: Link[]): Promise<Found[]> {
-  const named = await describeSecrets(source.names ?? []);
+  const named = await describeEach(source.names ?? [], describeSecret);
   const others = links.filter(({ connection }) => !named.some(({ ARN }) => ARN === connectionId(connection)));
   const secrets = [
     ...named,
@@ -161,7 +164,16 @@ async function matchingSecrets({ prefix, tags }: Of<'secrets'>, links: Link[]): 
     .filter(({ isOwn }) => isOwn)
     .map(({ connection }) => connectionId(connection))
     .filter((id) => !stillListed.has(id));
-  const described = await describeSecrets([...arrived.map(({ ARN = '' }) => ARN), ...departed]);
+  // A secret's own policy may forbid describing it. That must not fail the source, so then the listing stands.
+  const described = [
+    ...(await describeEach(arrived, (secret) => describeSecret(secret.ARN ?? '').catch(() => secret))),
+    ...(await describeEach(departed, (id) =>
+      describeSecret(id).catch((thrown: unknown) => {
+        if (isDenied(thrown)) return undefined;
+        throw thrown;
+      }),
+    )),
+  ];
   return [...steady, ...described.filter(matches)];
 }
 

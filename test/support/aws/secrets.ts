@@ -6,6 +6,8 @@ export class Secrets {
   secrets = [];
   listing = [];
   described = 0;
+  /** The error that describing meets, if any. */
+  refusal?: string;
 
   add(Name, Tags = []) {
     this.secrets.push({ Name, Tags, ARN: arn('secretsmanager', `secret:${Name}-AbCdEf`) });
@@ -18,6 +20,7 @@ export class Secrets {
   serve({ operation, input }) {
     if (operation === 'ListSecrets') return { SecretList: this.listing };
     this.described++;
+    if (this.refusal) refuse(this.refusal);
     return (
       this.secrets.find(({ ARN, Name }) => [ARN, Name].includes(input.SecretId)) ??
       refuse('ResourceNotFoundException')

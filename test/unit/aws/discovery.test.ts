@@ -137,6 +137,15 @@ describe('a listing of secrets that is out of date', () => {
     expect(await s.linkedAfterTick()).toEqual([]);
   });
 
+  it('stands for a secret that may not be described, but drops nothing on a passing failure', async () => {
+    aws.secretsmanager.refusal = 'AccessDeniedException';
+    const { s } = await joined();
+    Object.assign(aws.secretsmanager, { listing: [], refusal: 'InternalServiceError' });
+    expect(await s.linkedAfterTick()).toEqual(['edge']);
+    aws.secretsmanager.refusal = 'AccessDeniedException';
+    expect(await s.linkedAfterTick()).toEqual([]);
+  });
+
   it('costs no call while nothing comes or goes', async () => {
     const { s } = await joined();
     aws.secretsmanager.described = 0;
