@@ -57,15 +57,15 @@ describe('with no options', () => {
   });
 
   it('ticks each minute and never retries a tick', () => {
-    const ticking = ['sweep', 'watch'].map((name) => plain.fn(name).id);
+    const scheduled = ['sweep', 'watch'].map((name) => plain.fn(name).id);
     expect(plain.all('Events::Rule')).toMatchObject([
       {
         ScheduleExpression: 'rate(1 minute)',
-        Targets: ticking.map((Arn) => ({ Arn, RetryPolicy: { MaximumRetryAttempts: 0 } })),
+        Targets: scheduled.map((Arn) => ({ Arn, RetryPolicy: { MaximumRetryAttempts: 0 } })),
       },
     ]);
     expect(plain.all('Lambda::EventInvokeConfig')).toMatchObject(
-      ticking.map((FunctionName) => ({ FunctionName, MaximumRetryAttempts: 0 })),
+      scheduled.map((FunctionName) => ({ FunctionName, MaximumRetryAttempts: 0 })),
     );
   });
 
