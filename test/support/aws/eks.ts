@@ -10,7 +10,7 @@ export class Eks {
   /** The IAM action of each call. */
   calls = [];
   /** Says which calls IAM refuses. */
-  denies = (_action, _name) => false;
+  denies: (action: string, name: string) => boolean = () => false;
   /** How often each role has been deleted and made anew. An entry works only for the role that it was made for. */
   generations = {};
 
