@@ -182,11 +182,3 @@ it('init --from-cluster describes what people set, and a plan of that changes no
     nodes.flatMap(({ problems }) => problems),
   ]).toEqual([Array(13).fill('adopt'), []]);
 });
-
-it('gives up a stored version that the cluster has not reached, as after a restore', async () => {
-  const d = await deploy();
-  const { clusters: stored } = d.deployment;
-  await stored.saveWatchState('fra', { version: '999999999', confirmedAt: 0 });
-  await d.watch();
-  expect(await stored.watchState('fra')).toEqual({ at: expect.any(Number), confirmedAt: expect.any(Number) });
-});

@@ -4,7 +4,7 @@ import { presentVersion, watchNodes, type NodeChange } from '../../kubernetes/no
 import { ANY_NODE, nodeKey, type WatchState } from '../../model/stored/items.ts';
 import { fingerprintOf, needsLook, type Fingerprint } from '../../plan/match/node-directory.ts';
 import type { StoredCluster } from '../../sync/load-from-table.ts';
-import { MINUTE, SECOND } from '../../util/duration.ts';
+import { SECOND } from '../../util/duration.ts';
 import type { Invocation } from '../invocation.ts';
 
 /** When more Nodes than this change in one stretch, a listing is cheaper than reading each. */
@@ -17,9 +17,6 @@ const SAVE_INTERVAL = 15 * SECOND;
 /** The server ends a watch on time. This is for a connection that has died. */
 const GRACE = 5 * SECOND;
 
-/** Bookmarks move a version on, so one that stands still for this long is compared with the cluster's. */
-const CONFIRM_AFTER = 15 * MINUTE;
-
 export interface Following {
   seconds: number;
   /** Ends the watch once nothing has come for this many milliseconds. */
@@ -31,7 +28,6 @@ export interface Following {
 /** Follows one cluster's Nodes from a resourceVersion, and stores the changes that matter as pending. */
 export class Follower {
   version: string | undefined;
-  #confirmedAt: number;
   readonly #invocation: Invocation;
   readonly #cluster: StoredCluster;
   readonly #api: KubeApi;
@@ -39,40 +35,34 @@ export class Follower {
   #savedAt: number;
   #stretch = { since: 0, marks: 0 };
 
-  constructor(
-    invocation: Invocation,
-    cluster: StoredCluster,
-    api: KubeApi,
-    from: Omit<WatchState, 'at'> = {},
-  ) {
+  constructor(invocation: Invocation, cluster: StoredCluster, api: KubeApi, version: string | undefined) {
     this.#invocation = invocation;
     this.#cluster = cluster;
     this.#api = api;
-    this.version = from.version;
-    this.#confirmedAt = from.confirmedAt ?? invocation.clock.now();
+    this.version = version;
     this.#savedAt = invocation.clock.now();
   }
 
   async follow(following: Following): Promise<void> {
-    const { clock } = this.#invocation;
-    const endsAt = clock.now() + following.seconds * SECOND;
-    try {
-      await this.#watch(following);
-      if (clock.now() > this.#confirmedAt + CONFIRM_AFTER) await this.#forgetIfInTheFuture();
-    } catch (thrown) {
-      // The server keeps about 75 s of changes, and none across a restart.
-      if (!hasStatus(thrown, 410)) throw thrown;
+    const from = this.version;
+    const hasExpired = await this.#watch(following).then(
+      () => this.version === from && !following.untilQuietFor && this.#isAhead(),
+      (thrown: unknown) => {
+        // The server keeps about 75 s of changes, and none across a restart.
+        if (hasStatus(thrown, 410)) return true;
+        throw thrown;
+      },
+    );
+    if (hasExpired) {
       this.version = undefined;
-      // Only for the time that is left, or the invocation would run into its timeout.
-      await this.#watch({ ...following, seconds: Math.max(1, Math.ceil((endsAt - clock.now()) / SECOND)) });
+      await this.#watch({ ...following, seconds: 1 });
     }
     await this.#save();
   }
 
-  /** A cluster that was rebuilt or restored accepts a version that it has not reached, and then sends nothing. */
-  async #forgetIfInTheFuture(): Promise<void> {
-    if (Number(await presentVersion(this.#api)) < Number(this.version)) this.version = undefined;
-    this.#confirmedAt = this.#invocation.clock.now();
+  /** In a cluster that was rebuilt or restored, a watch from our version would wait in silence until that comes. */
+  async #isAhead(): Promise<boolean> {
+    return Number(this.version) > Number(await presentVersion(this.#api));
   }
 
   async #watch({ seconds, untilQuietFor, onPending }: Following): Promise<void> {
@@ -130,17 +120,13 @@ export class Follower {
       await onPending?.();
     }
     this.version = version ?? this.version;
-    if (version !== undefined) this.#confirmedAt = clock.now();
     if (keys.length > 0 || clock.now() > this.#savedAt + SAVE_INTERVAL) await this.#save();
   }
 
   async #save(): Promise<void> {
     const { clusters, clock } = this.#invocation;
     this.#savedAt = clock.now();
-    await clusters.saveWatchState(this.#cluster.name, {
-      version: this.version,
-      confirmedAt: this.#confirmedAt,
-    });
+    await clusters.saveWatchState(this.#cluster.name, { version: this.version });
   }
 }
 
@@ -152,9 +138,9 @@ export function catchUp(
   invocation: Invocation,
   cluster: StoredCluster,
   api: KubeApi,
-  state: WatchState,
+  { version }: WatchState,
 ): Promise<boolean> {
-  return new Follower(invocation, cluster, api, state)
+  return new Follower(invocation, cluster, api, version)
     .follow({ seconds: 1, untilQuietFor: CAUGHT_UP_AFTER })
     .then(
       () => true,

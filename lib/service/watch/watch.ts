@@ -78,11 +78,10 @@ async function watchCluster(
   for (let failures = 0; ;) {
     try {
       if (!follower) {
-        const state = await clusters.watchState(name);
-        version = state?.version;
+        version = (await clusters.watchState(name))?.version;
         const cluster = await readCluster(invocation, entry, fleet);
         const { api } = await openCluster({ invocation, cluster }, connections, false);
-        follower = new Follower(invocation, cluster, api, state);
+        follower = new Follower(invocation, cluster, api, version);
       }
       const seconds = Math.ceil((isUnbroken ? endsAt - clock.now() : SHORT_RUN) / SECOND);
       await follower.follow({ seconds, onPending: () => wakeUnlessWaiting(invocation, [name]) });
@@ -98,6 +97,6 @@ async function watchCluster(
     }
     if (!hasTimeLeft()) return;
     // The connection broke, or the API server is restarting.
-    await clock.sleep(SECOND);
+    await clock.sleep(SECOND / 2);
   }
 }

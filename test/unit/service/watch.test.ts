@@ -1,9 +1,7 @@
 // Joins, drift and departures, as the watch and the passes serve them together.
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { ClusterError, RequestError } from '../../../lib/kubernetes/errors.ts';
-import { Follower } from '../../../lib/service/watch/follower.ts';
-import { readCluster } from '../../../lib/sync/load-from-table.ts';
+import { ClusterError } from '../../../lib/kubernetes/errors.ts';
 import { cluster, deletion, names, role, rule, upsert } from '../../support/documents.ts';
 import { MINUTE, SECOND, Simulation } from '../../support/simulation/simulation.ts';
 import { synced } from '../../support/simulation/synced.ts';
@@ -35,7 +33,7 @@ async function watched(size, ...documents) {
 }
 
 const nodeRequests = ({ requests }) =>
-  requests.filter((one) => / \/api\/v1\/nodes/.test(one) && !one.startsWith('WATCH'));
+  requests.filter((one) => / \/api\/v1\/nodes/.test(one) && !/^WATCH|limit=1/.test(one));
 
 describe('within a minute, and with no listing', () => {
   it('a Node without a machine gets its role and its taint, and loses its startup taint, in one read and one write', async () => {
@@ -128,6 +126,16 @@ it.each([
   expect([fra.withLabel('rack').length, fra.tainted(), fra.listings()]).toEqual([size, [], 1]);
 });
 
+it('a cluster that was rebuilt under its name is listed, and watched from its own versions on', async () => {
+  const { sim, fra } = await watched(5);
+  await sim.deployment.clusters.saveWatchState('fra', { version: '999999' });
+  for (const name of ['n0', 'n1']) {
+    fra.edit(name, { metadata: { labels: { rack: 'oops' } } });
+    await sim.advance(MINUTE);
+  }
+  expect([fra.withLabel('rack', 'oops'), fra.listings()]).toEqual([[], 1]);
+});
+
 it('a condition brings its taint a minute after it changed, and a flapping one brings none', async () => {
   const { sim, fra } = await watched(
     5,
@@ -195,6 +203,38 @@ it('a scale-up flows, but a new rule that taints those young nodes is held', asy
     rule('oops', { match: { nodeSelector: {}, when: 'node.name.startsWith("other")' }, cordon: true }),
   );
   expect([fra.cordoned(), await holds()]).toMatchObject([[], [{ nodes: 20 }]]);
+});
+
+it('a Node that joins does not get a taint that is held, and is opened all the same', async () => {
+  const { sim, fra, pushAlso, holds } = await watched(10);
+  await pushAlso(
+    rule('oops', { match: { nodeSelector: {} }, taints: [{ key: 'oops', effect: 'NoExecute' }] }),
+  );
+  fra.addNode('new', { age: 0, labels: { pool: 'web' }, taints: [STARTUP] });
+  await sim.advance(MINUTE);
+  expect([fra.tainted(), fra.withLabel(role('web')), await holds()]).toMatchObject([
+    [],
+    ['new'],
+    [{ nodes: 11 }],
+  ]);
+  await pushAlso();
+  expect(await holds()).toEqual([]);
+});
+
+it('nodes that recover from an outage lose the taint that it brought, with no approval', async () => {
+  const { sim, fra, holds } = await watched(
+    10,
+    rule('down', {
+      match: { when: 'node.conditions.Ready != "True"' },
+      taints: [{ key: 'down', effect: 'NoSchedule' }],
+    }),
+  );
+  const taintedAfter = async (isReady) => {
+    for (const name of names(5)) fra.setReady(name, isReady);
+    await sim.advance(MINUTE);
+    return fra.tainted().length;
+  };
+  expect([await taintedAfter(false), await taintedAfter(true), await holds()]).toEqual([5, 0, []]);
 });
 
 it('a node that nothing reaches needs attention for a day, and never where there is no inventory', async () => {
@@ -298,19 +338,4 @@ it('after any joins, edits and events, a full pass finds nothing to write and th
     { numRuns: Number(process.env.RUNS ?? 60) },
   );
   expect(withoutListing).toBeGreaterThan(30);
-});
-
-it('after a 410 late in a run, watches only for the time that is left', async () => {
-  const { sim, fra } = await watched(1);
-  const asked = [];
-  const follow = fra.stream.bind(fra);
-  fra.stream = async (request) => {
-    if (asked.push(request.query.timeoutSeconds) > 1) return follow(request);
-    await sim.clock.advance(60 * SECOND);
-    throw new RequestError(410, 'too old resource version');
-  };
-  const entry = await sim.deployment.clusters.get('fra');
-  const stored = await readCluster(sim.deployment, entry, await sim.deployment.rules.fleet());
-  await new Follower(sim.deployment, stored, fra, { version: '1' }).follow({ seconds: 70 });
-  expect(asked).toEqual(['70', '10']);
 });
