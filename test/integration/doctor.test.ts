@@ -1,5 +1,8 @@
 import { expect, it } from 'vitest';
+import { probeCluster } from '../../lib/service/probe/cluster.ts';
+import { DAY } from '../../lib/util/duration.ts';
 import { VERSION } from '../../lib/util/version.ts';
+import { nodesync } from '../support/cli.ts';
 import { upsert } from '../support/documents.ts';
 import { eventually } from '../support/eventually.ts';
 import { useFleet } from '../support/fleet.ts';
@@ -26,6 +29,12 @@ it('passes `dev`, says what that lacks, and writes to no Node, not even one that
   );
   expect([status, await fra.node('w-1')]).toEqual([0, drifted]);
   expect((await d.cli('doctor', 'fro')).stderr).toContain('did you mean "fra"');
+
+  const aging = { open: async () => ({ api: fra.api, caExpiresAt: Date.now() + 80 * DAY }) };
+  expect((await probeCluster('fra', d.deployment, aging)).findings.at(-1)).toMatchObject({
+    result: 'warning',
+    message: expect.stringContaining('the stored certificate authority expires'),
+  });
 });
 
 it("names each cluster's fault with its remedy, and versions that differ", async () => {
@@ -48,7 +57,16 @@ it("names each cluster's fault with its remedy, and versions that differ", async
     { contentType: 'application/json-patch+json' },
   );
 
-  const { status, json } = await d.cli('doctor', '-o', 'json').finally(() => grantAccess(fra));
+  const failing = { message: 'the table is throttled', since: 0, answered: 0 };
+  await d.deployment.clusters.saveStatus('failing', {
+    ...(await d.deployment.clusters.get('failing')).status,
+    error: failing,
+    dueAt: 9e12,
+  });
+  const NODESYNC_RESOURCES = JSON.stringify({ ...d.deployment.settings.resources, version: '0.0.2' });
+  const { status, json } = await nodesync(['doctor', '-o', 'json'], { ...d.env, NODESYNC_RESOURCES }).finally(
+    () => grantAccess(fra),
+  );
   const amiss = (name) =>
     json.sections
       .find(({ area, cluster = area }) => cluster === name)
@@ -59,8 +77,9 @@ it("names each cluster's fault with its remedy, and versions that differ", async
   expect(amiss('fra')).toMatch(/^error: missing permission: patch nodes; run `nodesync cluster join`/);
   expect(amiss('revoked')).toMatch(/^error: .*401.*cluster join/);
   expect(amiss('closed')).toMatch(/^error: .*cannot connect.*network option/);
+  expect(amiss('failing')).toMatch(/^error: its passes fail: the table is throttled/);
   expect(amiss('lost')).toMatch(/^warning: it was synced, and has lost its link/);
   expect(amiss('versions')).toMatch(
-    /^warning: 1 agent at 0.0.1, in fra.*unchecked: the agents in closed, revoked/s,
+    /^warning: the CLI is at .*the stack at 0.0.2.*warning: 1 agent at 0.0.1, in fra.*unchecked: the agents in closed, revoked/s,
   );
 });

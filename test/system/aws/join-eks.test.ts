@@ -269,6 +269,13 @@ describe('from the command line', () => {
       /mode API, endpoint public to 0.0.0.0\/0, not tagged.*in the group nodesync.* 0 failed/s,
     );
     expect(status).toBe(0);
+
+    cluster.entries[RECONCILE_ROLE].kubernetesGroups = ['system:masters'];
+    aws.eks.add('theirs');
+    aws.eks.denies = (_, name) => name === 'theirs';
+    expect((await d.cli('doctor')).stdout).toMatch(
+      /warning .*may not describe us-east-1\/theirs.*warning .*without the group nodesync/s,
+    );
   });
 
   it('offers to replace an entry whose role was made anew, and keeps what the entry had', async () => {

@@ -3,7 +3,13 @@ import { CreateTableCommand, DeleteTableCommand, DynamoDBClient } from '@aws-sdk
 import { EC2Client, RunInstancesCommand } from '@aws-sdk/client-ec2';
 import * as events from '@aws-sdk/client-eventbridge';
 import { CreateSecretCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
-import { CreateTopicCommand, SNSClient, SubscribeCommand, UnsubscribeCommand } from '@aws-sdk/client-sns';
+import {
+  CreateTopicCommand,
+  DeleteTopicCommand,
+  SNSClient,
+  SubscribeCommand,
+  UnsubscribeCommand,
+} from '@aws-sdk/client-sns';
 import { createServer } from 'node:http';
 import { afterAll, afterEach, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { openDeployment } from '../../../lib/aws/deployment.ts';
@@ -149,9 +155,12 @@ describe('doctor', () => {
     ]);
 
     await aws(SNSClient, new UnsubscribeCommand({ SubscriptionArn: subscription }));
+    await aws(SNSClient, new DeleteTopicCommand({ TopicArn: PAGER }));
+    onTestFinished(() => aws(SNSClient, new CreateTopicCommand({ Name: 'pager' })));
     breakAccount({ delivery: undefined });
     expectLines((await doctor('--test-topics', '--test-alarm', '--timeout', '3s')).lines, [
       /error: a probe from the topic .*machines was not seen by ingest/,
+      /error: the topic .*pager does not exist/,
       /error: fleet-dead-letters was set off, and told nobody/,
     ]);
   });
