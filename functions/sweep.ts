@@ -1,11 +1,12 @@
-import middy from '@middy/core';
 import type { Context } from 'aws-lambda';
 import * as z from 'zod';
+import { probeSchema } from '../lib/model/stored/probe.ts';
+import { probeSweep } from '../lib/service/probe/sweep.ts';
 import { setUpFunction } from '../lib/service/setup.ts';
 import { pullSources } from '../lib/service/sweep/pull.ts';
 import { sweep } from '../lib/service/sweep/sweep.ts';
 
-const { telemetry, invocation } = setUpFunction(process.env);
+const { invocation, asHandler } = setUpFunction(process.env);
 
 /** The schedule sets nothing; `nodesync sweep` asks for every source, and a webhook for its own alone. */
 const requestSchema = z.object({
@@ -13,9 +14,11 @@ const requestSchema = z.object({
   pull: z.array(z.string()).optional(),
 });
 
-function handle(event: unknown, context: Context): Promise<void> {
+function handle(event: unknown, context: Context): Promise<unknown> {
+  const probe = probeSchema.safeParse(event).data;
+  if (probe) return probeSweep(probe, invocation(context));
   const request = requestSchema.parse(event);
   return request.pull ? pullSources(request.pull, invocation(context)) : sweep(invocation(context), request);
 }
 
-export const handler = middy(handle).use(telemetry.middleware());
+export const handler = asHandler(handle);

@@ -7,8 +7,10 @@ import { LOOPBACK, listenOnLoopback } from './daemon.ts';
 
 export const WEBHOOK_PATH = '/webhook';
 
+const INVOKED = ['sweep', 'watch', 'webhook'] as const;
+
 export interface GatewayOptions {
-  invoke: (name: 'sweep' | 'watch' | 'webhook', event: unknown) => Promise<unknown>;
+  invoke: (name: (typeof INVOKED)[number], event: unknown) => Promise<unknown>;
   secrets: ReadonlyMap<string, string>;
   onPublished: (event: unknown) => void;
 }
@@ -53,12 +55,12 @@ async function route(
       isBase64Encoded: true,
     })) as Answer;
   }
-  const name = (['sweep', 'watch'] as const).find((one) => path.endsWith(`/functions/${one}/invocations`));
+  const name = INVOKED.find((one) => path.endsWith(`/functions/${one}/invocations`));
   if (name) {
-    const result = invoke(name, input());
-    if (headers['x-amz-invocation-type'] !== 'Event') return json(200, await result);
+    const type = headers['x-amz-invocation-type'] ?? 'RequestResponse';
+    if (type === 'RequestResponse') return json(200, await invoke(name, input()));
     // Nobody waits for an asynchronous invocation, and the function logs its own failures.
-    result.catch(() => undefined);
+    if (type === 'Event') invoke(name, input()).catch(() => undefined);
     return json(202, undefined);
   }
   if (headers['x-amz-target'] === 'secretsmanager.GetSecretValue') {
@@ -68,6 +70,7 @@ async function route(
       ? json(200, { SecretString: secrets.get(SecretId) })
       : json(400, { __type: 'ResourceNotFoundException', message });
   }
+  if (headers['x-amz-target'] === 'AWSEvents.DescribeEventBus') return json(200, { Name: 'default' });
   if (headers['x-amz-target'] === 'AWSEvents.PutEvents') {
     const { Entries } = z.object({ Entries: z.array(z.object({ Detail: z.string() })) }).parse(input());
     for (const { Detail } of Entries) onPublished(JSON.parse(Detail));

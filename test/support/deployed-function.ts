@@ -15,7 +15,7 @@ const RUNTIME = `
   const handler = (await import('./' + file + '.mjs'))[name];
   process.on('message', ({ event, timeout }) => {
     const end = Date.now() + timeout * 1000;
-    handler(event, { awsRequestId: crypto.randomUUID(), getRemainingTimeInMillis: () => end - Date.now() }).then(
+    handler(event, { functionName: process.env.AWS_LAMBDA_FUNCTION_NAME, awsRequestId: crypto.randomUUID(), getRemainingTimeInMillis: () => end - Date.now() }).then(
       (result) => process.send({ result }),
       (error) => process.send({ error: error.stack }),
     );
@@ -40,19 +40,28 @@ export async function runDeployed({ name, physicalName, code, folder, motoUrl, p
   const child = spawn(awsTool('node'), ['--input-type=module', '-e', RUNTIME], {
     cwd,
     stdio: ['ignore', log, log, 'ipc'],
-    env: { ...Environment.Variables, ...credentialsFor(name, proxyUrl), _HANDLER: Handler },
+    env: {
+      ...Environment.Variables,
+      ...credentialsFor(name, proxyUrl),
+      _HANDLER: Handler,
+      AWS_LAMBDA_FUNCTION_NAME: physicalName,
+    },
   });
   closeSync(log);
   const [{ runtime }] = await once(child, 'message');
   if (runtime !== Runtime) throw new Error(`${name} is deployed for ${Runtime}, but runs on ${runtime}`);
 
+  async function call(event) {
+    child.send({ event, timeout: Timeout });
+    const [{ result, error }] = await once(child, 'message');
+    if (error) throw new Error(error);
+    return result;
+  }
+  let previous = Promise.resolve();
+
   return {
-    async invoke(event) {
-      child.send({ event, timeout: Timeout });
-      const [{ result, error }] = await once(child, 'message');
-      if (error) throw new Error(error);
-      return result;
-    },
+    /** There is one instance, and it takes one event at a time. */
+    invoke: (event) => (previous = previous.catch(() => undefined).then(() => call(event))),
     logs: () =>
       readFileSync(`${cwd}.log`, 'utf8')
         .split('\n')

@@ -47,6 +47,8 @@ export interface Meaning {
   /** A source to read again, since the item changes machines that it does not hold. */
   pull?: string;
   remarks?: Remark[];
+  /** A message to take up later, because the source's answer may be out of date. */
+  again?: { body: string; delaySeconds: number };
 }
 
 export interface PullContext {

@@ -12,6 +12,7 @@ import { UnreadableItemError, type Stored } from '../../store/item.ts';
 import { groupBy } from '../../util/lists.ts';
 import { InputError, messageOf } from '../../util/problem.ts';
 import type { Invocation } from '../invocation.ts';
+import { wakeUnlessWaiting } from '../wake.ts';
 import { interpret } from './interpret.ts';
 import { requestPull } from './request-pull.ts';
 
@@ -23,6 +24,9 @@ interface Delivery extends Arrival {
 
 /** A message with more events than this is an import, which the guard judges only as a whole. */
 const LARGEST_PLAIN_MESSAGE = 3;
+
+/** Lambda's own detection of loops is off, so this ends a chain of messages that makes no headway. */
+const MOST_RESENDS = 50;
 
 /** Stores the events of a batch and wakes their clusters. Returns the ids of the messages to deliver again. */
 export async function ingest(
@@ -48,7 +52,7 @@ class Batch {
   }
 
   async run(messages: ReceivedMessage[]): Promise<void> {
-    const { queues, inventory, imports } = this.#invocation;
+    const { inventory, imports } = this.#invocation;
     const opened = await pMap(messages, (message) => this.#guarded([message], () => this.#open(message)));
     const deliveries = opened.flatMap((some) => some ?? []);
 
@@ -80,7 +84,7 @@ class Batch {
       ...this.#stored.flatMap(({ value }) => clustersToTell(value)),
       ...finished.flatMap((some) => some ?? []),
     ];
-    await queues.wake(touched.map(aliasResolver(this.#config)));
+    await wakeUnlessWaiting(this.#invocation, touched.map(aliasResolver(this.#config)));
     await pMap(this.#stored, (record) => inventory.forgetLeft(record), { concurrency: 25 });
   }
 
@@ -116,7 +120,8 @@ class Batch {
         sentAt: message.sentAt,
         id: contents.length > 1 ? `${id}#${place}` : id,
       };
-      const { events, refusal, pull, remarks = [] } = await interpret(item, this.#config, message.source);
+      const { events, refusal, again, pull, remarks = [] } = await interpret(item, this.#config, message.source);
+      if (again) await this.#invocation.queues.sendEvents([{ ...again, id: origin.id }]);
       if (pull !== undefined) await requestPull(pull, this.#config, this.#invocation);
       for (const [cause, field] of remarks)
         this.#invocation.telemetry.log.warn('field not stored', { event: origin.id, field, cause });
@@ -207,8 +212,10 @@ class Batch {
       .filter((delivery) => delivery.message === message)
       .sort((a, b) => a.place - b.place);
     if (rest.length === 0) return true;
+    const resent = (message.resent ?? 0) + 1;
+    if (resent > MOST_RESENDS) throw new Error(`time ran out for its events ${resent} times`);
     const body = JSON.stringify(uniq(rest.map(({ item }) => item)));
-    await queues.sendEvents([{ ...message, body, place: rest[0]?.place, reason: undefined }]);
+    await queues.sendEvents([{ ...message, body, resent, place: rest[0]?.place, reason: undefined }]);
     return false;
   }
 }

@@ -13,6 +13,7 @@ import { SECOND } from '../../util/duration.ts';
 import { messageOf } from '../../util/problem.ts';
 import type { Invocation } from '../invocation.ts';
 import { openCluster } from '../reconcile/connect.ts';
+import { wakeUnlessWaiting } from '../wake.ts';
 import { Follower } from './follower.ts';
 
 const CLUSTERS_AT_A_TIME = 50;
@@ -68,7 +69,7 @@ async function watchCluster(
   fleet: FleetState,
   isUnbroken: boolean,
 ): Promise<void> {
-  const { clusters, queues, clock, telemetry } = invocation;
+  const { clusters, clock, telemetry } = invocation;
   const { name } = entry;
   const endsAt = clock.now() + (isUnbroken ? LONG_RUN : SHORT_RUN);
   const hasTimeLeft = (): boolean => isUnbroken && clock.now() < endsAt - 2 * SECOND;
@@ -83,7 +84,7 @@ async function watchCluster(
         follower = new Follower(invocation, cluster, api, version);
       }
       const seconds = Math.ceil((isUnbroken ? endsAt - clock.now() : SHORT_RUN) / SECOND);
-      await follower.follow({ seconds, onPending: () => queues.wake([name]) });
+      await follower.follow({ seconds, onPending: () => wakeUnlessWaiting(invocation, [name]) });
     } catch (thrown) {
       const error = messageOf(thrown);
       if (failures++ === 0) {

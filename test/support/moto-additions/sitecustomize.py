@@ -1,7 +1,10 @@
 """Resource types that do nothing, for moto's CloudFormation. Python loads this file by its name."""
 
+import os
+
 import moto.awslambda.models  # first, so that a placeholder replaces one of its types
 from moto.core.common_models import CloudFormationModel
+from moto.iam.models import ManagedPolicy
 
 
 def placeholder(resource_type, attribute):
@@ -18,7 +21,7 @@ def placeholder(resource_type, attribute):
             return resource
 
         def get_cfn_attribute(self, name):
-            return self.physical_resource_id
+            return os.environ.get(f"PLACEHOLDER_{name}", self.physical_resource_id)
 
     return Placeholder
 
@@ -30,3 +33,7 @@ PLACEHOLDERS = [
     # With its own, moto would take the messages and look for Docker to run the functions in.
     placeholder("AWS::Lambda::EventSourceMapping", "Id"),
 ]
+
+# moto forgets a resource that it cannot update. The tests read these from the template, so they may stay as they are.
+for model in [*PLACEHOLDERS, ManagedPolicy]:
+    model.update_from_cloudformation_json = staticmethod(lambda original_resource, **_: original_resource)

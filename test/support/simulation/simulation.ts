@@ -43,6 +43,7 @@ export class Simulation {
   #kubeconfig = file('', 'kubeconfig');
   #nextTick = NOW + MINUTE;
   #sent = 0;
+  #deduplicated = new Map();
 
   static async start(...names: string[]) {
     const simulation = new Simulation();
@@ -74,8 +75,13 @@ export class Simulation {
     );
   }
 
-  #enqueue(queue, { MessageBody: body, DelaySeconds = 0, MessageAttributes = {} }) {
+  #enqueue(
+    queue,
+    { MessageBody: body, DelaySeconds = 0, MessageAttributes = {}, MessageDeduplicationId: id },
+  ) {
     const sentAt = this.clock.now();
+    if (sentAt < this.#deduplicated.get(id)) return;
+    if (id) this.#deduplicated.set(id, sentAt + 5 * MINUTE);
     const message = decodeMessage(
       { id: `m${this.#sent++}`, body, sentAt },
       (name) => MessageAttributes[name]?.StringValue,

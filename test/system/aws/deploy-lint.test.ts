@@ -2,6 +2,7 @@ import { Template } from 'aws-cdk-lib/assertions';
 import { spawnSync } from 'node:child_process';
 import { expect, it } from 'vitest';
 import { awsTool } from '../../support/deployed-function.ts';
+import { arn } from '../../support/iam.ts';
 import { EVERY_OPTION, stackFor } from '../../heavy/infra/support.ts';
 
 const IGNORED = {
@@ -22,7 +23,13 @@ function lint(template) {
 
 it.each([
   ['no options', {}],
-  ['every option', EVERY_OPTION],
+  [
+    'every option',
+    {
+      ...EVERY_OPTION,
+      eventRules: [{ pattern: { source: ['cmdb'] }, eventBus: arn('events', 'event-bus/inventory') }],
+    },
+  ],
 ])('passes cfn-lint with %s', (_, context) => {
   expect(lint(Template.fromStack(stackFor(context)).toJSON())).toEqual([]);
 });
