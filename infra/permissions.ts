@@ -2,6 +2,7 @@
 import { Stack } from 'aws-cdk-lib';
 import { Policy, PolicyStatement } from 'aws-cdk-lib/aws-iam';
 import type { IKey } from 'aws-cdk-lib/aws-kms';
+import { VARIABLES } from '../lib/aws/settings.ts';
 import { PLACEMENT_EVENT } from '../lib/model/api/placement-event.ts';
 import type { Functions } from './functions.ts';
 import { allow, allowReceiving, allowSecrets, allowSending, allowTable, type Grantee } from './grants.ts';
@@ -18,6 +19,9 @@ export function grantPipeline(functions: Functions, storage: Storage, props: Nod
   allowReceiving(ingest, events.queue);
   allowTable(ingest, table, ['GetItem', 'Query', 'PutItem', 'DeleteItem']);
   allowSending(ingest, work.queue, events.queue, events.deadLetters);
+  // A webhook about a rack or a site starts a pull, which only the sweep may make.
+  allow(ingest, ['lambda:InvokeFunction'], [sweep.functionArn]);
+  ingest.addEnvironment(VARIABLES.sweepFunction, sweep.functionName);
 
   allowReceiving(reconcile, work.queue, 'sqs:ChangeMessageVisibility');
   allowTable(reconcile, table, ['GetItem', 'BatchGetItem', 'Query', 'PutItem', 'DeleteItem']);

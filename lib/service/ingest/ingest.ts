@@ -120,7 +120,13 @@ class Batch {
         sentAt: message.sentAt,
         id: contents.length > 1 ? `${id}#${place}` : id,
       };
-      const { events, refusal, again, pull, remarks = [] } = await interpret(item, this.#config, message.source);
+      const {
+        events,
+        refusal,
+        again,
+        pull,
+        remarks = [],
+      } = await interpret(item, this.#config, message.source);
       if (again) await this.#invocation.queues.sendEvents([{ ...again, id: origin.id }]);
       if (pull !== undefined) await requestPull(pull, this.#config, this.#invocation);
       for (const [cause, field] of remarks)

@@ -59,6 +59,12 @@ it.each([
   expect(whoMay(action, resource)).toEqual(names);
 });
 
+it('lets ingest start a pull, and not the webhook', () => {
+  const mayInvoke = (name) => actionsOf(full.statementsOf(name)).includes('lambda:InvokeFunction');
+  expect(['ingest', 'webhook'].filter(mayInvoke)).toEqual(['ingest']);
+  expect(full.fn('ingest').Environment.Variables.NODESYNC_SWEEP_FUNCTION).toBe(full.fn('sweep').id);
+});
+
 describe('conditions', () => {
   it('keep the webhook to the rules', () => {
     const reading = (pk) => [
