@@ -103,6 +103,8 @@ export async function runStack(motoUrl, folder, stackName, { outputs, template: 
       (_, value) => arns.get(value) ?? value,
     );
   const started = [];
+  /** Waits for the invocations that functions have started. */
+  const settle = () => Promise.all(started.splice(0));
   proxy.answers['lambda:InvokeFunction'] = async (ask, payload, { resource, headers }) => {
     if (headers['x-amz-invocation-type'] === 'DryRun') return { status: 204, headers: {}, body: '' };
     const name = template.functionNames.find((one) => arns.get(template.fn(one).id) === resource);
@@ -169,8 +171,9 @@ export async function runStack(motoUrl, folder, stackName, { outputs, template: 
     cliAs,
     cli: (...args) => cliAs('operator', ...args),
     stop,
+    settle,
     /** One tick of the watch, with the invocations that it starts. */
-    watch: () => functions.watch.invoke({}).then(() => Promise.all(started.splice(0))),
+    watch: () => functions.watch.invoke({}).then(settle),
     tick: () => functions.sweep.invoke({}),
   };
 }

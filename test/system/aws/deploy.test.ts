@@ -221,6 +221,22 @@ it('pulls from S3, NetBox and EC2', async () => {
   ]);
 });
 
+it('reads NetBox again as soon as a rack has changed', async () => {
+  netbox.devices = [device(1, 'nb-1', { role: 'moved' })];
+  const body = JSON.stringify({ ...webhookBody('updated', device(1, 'nb-1')), object_type: 'dcim.rack' });
+  const headers = { 'x-hook-signature': sign(body, 'signing key') };
+  await stack.functions.webhook.invoke({
+    rawPath: '/netbox',
+    headers,
+    requestContext: { http: { method: 'POST' } },
+    body,
+  });
+  await stack.drain();
+  await stack.settle();
+  await stack.drain();
+  expect(await rolesOf('nb-1')).toEqual(['moved']);
+});
+
 it('publishes a placement', async () => {
   await push(
     ['Cluster', 'edge', { failureDomains: ['a', 'b'] }],
