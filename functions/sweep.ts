@@ -3,18 +3,22 @@ import * as z from 'zod';
 import { probeSchema } from '../lib/model/stored/probe.ts';
 import { probeSweep } from '../lib/service/probe/sweep.ts';
 import { setUpFunction } from '../lib/service/setup.ts';
+import { pullSources } from '../lib/service/sweep/pull.ts';
 import { sweep } from '../lib/service/sweep/sweep.ts';
 
 const { invocation, asHandler } = setUpFunction(process.env);
 
-/** The schedule sets nothing; `nodesync sweep` asks for every source. */
-const requestSchema = z.object({ readAllSources: z.boolean().optional() });
+/** The schedule sets nothing; `nodesync sweep` asks for every source, and a webhook for its own alone. */
+const requestSchema = z.object({
+  readAllSources: z.boolean().optional(),
+  pull: z.array(z.string()).optional(),
+});
 
 function handle(event: unknown, context: Context): Promise<unknown> {
   const probe = probeSchema.safeParse(event).data;
-  return probe
-    ? probeSweep(probe, invocation(context))
-    : sweep(invocation(context), requestSchema.parse(event));
+  if (probe) return probeSweep(probe, invocation(context));
+  const request = requestSchema.parse(event);
+  return request.pull ? pullSources(request.pull, invocation(context)) : sweep(invocation(context), request);
 }
 
 export const handler = asHandler(handle);

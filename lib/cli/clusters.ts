@@ -2,13 +2,13 @@
 import { uniq } from 'es-toolkit';
 import pMap from 'p-map';
 import { KubeconfigFile } from '../clusters/kubeconfig-file.ts';
-import { absenceFrom, keyIn, type Listing } from '../inventory/listing.ts';
+import { coverageOf, type Listing, type Rejection } from '../inventory/listing.ts';
 import { KubeApi } from '../kubernetes/api.ts';
 import { withRoute } from '../kubernetes/endpoint.ts';
 import { ClusterError } from '../kubernetes/errors.ts';
 import { clusterSettings, sourceSettings, type ClusterSettings, type Config } from '../model/api/config.ts';
-import { sourceOf } from '../model/api/machine.ts';
 import type { ClusterFault } from '../model/stored/status.ts';
+import { spareUntold } from '../operations/untold.ts';
 import { Rulebook, rulesOf } from '../rules/intent.ts';
 import { loadFromFile } from '../sync/load-from-file.ts';
 import type { Loader } from '../sync/sync.ts';
@@ -16,7 +16,7 @@ import { systemClock } from '../util/clock.ts';
 import { canonicalJson } from '../util/hash.ts';
 import { InputError } from '../util/problem.ts';
 import { didYouMean, someOf } from '../util/text.ts';
-import { readConfig, readListing, recordsByCluster } from './inputs.ts';
+import { notePruningLimit, readConfig, readListing, recordsByCluster } from './inputs.ts';
 import type { Options } from './options.ts';
 import { note } from './output/terminal.ts';
 
@@ -70,9 +70,10 @@ export async function targetsOfFile(
   ]);
   if (options.inventory === false && prune)
     throw new InputError('--prune needs an inventory, whose other machines count as deleted');
-  if (options.inventory === false && options.config === undefined)
-    throw new InputError('--no-inventory needs rules; pass -c DIR');
-  if (options.config === undefined) note('No -c was given, so only role labels are wanted.');
+  if (options.config === undefined) {
+    if (options.inventory === false) throw new InputError('--no-inventory needs rules; pass -c DIR');
+    note('No -c was given, so only role labels are wanted.');
+  }
   const listing = await readListing(options, config);
   const usual = options.cluster ?? kubeconfig.currentContext;
   const records = recordsByCluster(listing, source, config, usual);
@@ -95,11 +96,10 @@ export async function targetsOfFile(
   if (options.inventory === false && names.length === 0)
     throw new InputError('the kubeconfig has no current context; pass --cluster NAME');
 
-  const unsearched = kubeconfig.contexts.filter((one) => !names.includes(clusterSettings(config, one).name));
-  if (prune && unsearched.length > 0)
-    note(`Not pruning in ${someOf(unsearched)}, which neither the file nor a Cluster document names.`);
+  if (prune) noteUnpruned(listing, names, config, kubeconfig);
 
   const covers = coverageOf(listing, source, prune);
+  const onSpared = reporterFor(listing);
   const targets = names.map((name): LiveTarget => {
     const input = {
       rulebook: new Rulebook(config, name),
@@ -110,22 +110,37 @@ export async function targetsOfFile(
     };
     const open = async (): Promise<Required<Loader>> => {
       const api = await connect(input.rulebook.cluster, kubeconfig);
-      return { api, load: () => loadFromFile(api, input, systemClock) };
+      return {
+        api,
+        load: async () => spareUntold(await loadFromFile(api, input, systemClock), listing, onSpared),
+      };
     };
     return { name, open };
   });
   return { targets, listing };
 }
 
-function coverageOf(listing: Listing, source: string, prune: boolean): (key: string) => boolean {
-  const named = new Set(
-    [...listing.machines.map(({ id }) => id), ...listing.deleted].map((id) => keyIn(listing, source, id)),
-  );
-  if (prune && listing.rejected.some(({ id }) => id === undefined))
-    note('warning: nothing is pruned, because a bad record could be any machine');
-  const isAbsent = absenceFrom(listing);
-  return (key) =>
-    named.has(key) || (prune && sourceOf(key) === source && isAbsent(key.slice(source.length + 1)));
+function noteUnpruned(
+  listing: Listing,
+  searched: string[],
+  config: Config,
+  { contexts }: KubeconfigFile,
+): void {
+  const unsearched = contexts.filter((one) => !searched.includes(clusterSettings(config, one).name));
+  if (unsearched.length > 0)
+    note(`Not pruning in ${someOf(unsearched)}, which neither the file nor a Cluster document names.`);
+  notePruningLimit(listing);
+}
+
+/** Counts a machine that was left alone among the bad records, once however often its cluster is read. */
+function reporterFor({ rejected }: Listing): (spared: Rejection) => void {
+  const reported = new Set<string | undefined>();
+  return (spared) => {
+    if (reported.has(spared.id)) return;
+    if (reported.add(spared.id).size <= 20) note(`error: ${spared.message}`);
+    else if (reported.size === 21) note('error: more machines are left as they are; -o json lists them');
+    rejected.push(spared);
+  };
 }
 
 /** A deployment's clusters with their stored inventory. Those that the kubeconfig reaches are read live. */

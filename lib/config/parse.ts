@@ -1,4 +1,5 @@
 import type * as z from 'zod';
+import { lintFields } from '../inventory/mapping/fields.ts';
 import { DOCUMENT_SCHEMAS, emptyConfig, type Config, type Named } from '../model/api/config.ts';
 import { lintRule } from '../rules/lint.ts';
 import { isRecord } from '../util/hash.ts';
@@ -102,7 +103,7 @@ class ConfigReader {
     if (kind === 'Fleet') this.#addFleet(document);
     else if (kind === 'NodeRule') this.#addRule(document);
     else if (kind === 'Cluster') config.clusters.push(...this.#read(document, DOCUMENT_SCHEMAS.Cluster));
-    else if (kind === 'Source') config.sources.push(...this.#read(document, DOCUMENT_SCHEMAS.Source));
+    else if (kind === 'Source') this.#addSource(document);
     else if (kind === 'Pool') config.pools.push(...this.#read(document, DOCUMENT_SCHEMAS.Pool));
     else if (kind === 'ConfigMap')
       config.kubeletFiles.push(...[readKubeletFile(document, findings, this.totals) ?? []].flat());
@@ -122,6 +123,13 @@ class ConfigReader {
       return this.findings.error(document, ['kind'], `there is already a Fleet at ${first.locate([])}`);
     this.config.fleet = this.#read(document, DOCUMENT_SCHEMAS.Fleet)[0]?.spec ?? {};
     this.#documents.set(this.config.fleet, document);
+  }
+
+  #addSource(document: YamlDocument): void {
+    for (const source of this.#read(document, DOCUMENT_SCHEMAS.Source)) {
+      this.findings.add(document, ['spec'], { errors: lintFields(source.spec) });
+      this.config.sources.push(source);
+    }
   }
 
   #addRule(document: YamlDocument): void {

@@ -60,39 +60,48 @@ function useStrictInt(node: ASTNode): void {
   childrenOf(node).forEach(useStrictInt);
 }
 
-const environment = new Environment({
+const functions = new Environment({
   enableOptionalTypes: true,
   homogeneousAggregateLiterals: false,
   limits: { maxAstNodes: MAX_SYNTAX_NODES },
 })
-  .registerVariable('machine', 'map<string, dyn>')
-  .registerVariable('node', 'map<string, dyn>')
   .registerFunction('strictInt(dyn): int', strictInt)
   .registerFunction('slug(string): string', slug)
   .registerFunction('quantity(string): int', quantity)
   .registerFunction('min(int, int): int', (a: bigint, b: bigint) => (a < b ? a : b))
   .registerFunction('max(int, int): int', (a: bigint, b: bigint) => (a > b ? a : b));
 
+/** A rule sees a machine and its Node. A Source's `fields` see a record as it came. */
+const ENVIRONMENTS = {
+  rule: functions
+    .clone()
+    .registerVariable('machine', 'map<string, dyn>')
+    .registerVariable('node', 'map<string, dyn>'),
+  source: functions.clone().registerVariable('record', 'map<string, dyn>'),
+};
+
+export type Place = keyof typeof ENVIRONMENTS;
+
 /** Throws an InputError for an expression that could not work on any machine. */
-export function compileExpression(source: string): Expression {
+export function compileExpression(source: string, place: Place = 'rule'): Expression {
   try {
-    const program = environment.parse(source);
-    const facts = factsRead(program.ast, 0);
+    const program = ENVIRONMENTS[place].parse(source);
+    const facts = [...factsRead(program.ast, 0), ...(place === 'source' ? recordKeysRead(program.ast) : [])];
     useStrictInt(program.ast);
     const { error, type = 'dyn' } = program.check();
     if (error) throw error;
-    const run = metered<Record<'machine' | 'node', object>>(program, source.length);
+    const run = metered<Record<'machine' | 'node' | 'record', unknown>>(program, source.length);
     const readsNode = mayRead(facts, 'node');
     return {
       type,
       facts,
       patterns: literalPatterns(program.ast),
-      evaluate({ machine = NO_FACTS, node, settling }, budget) {
+      evaluate({ machine = NO_FACTS, node, settling, record }, budget) {
         // Without a cluster, as in `render`, nothing is known of the Node.
         if (readsNode && !node) return { missing: true };
         const type = readsNode && settling?.find((one) => mayRead(facts, `node.conditions.${one}`));
         if (type) return { failure: `the condition ${type} has just changed`, kind: 'settling' };
-        return attempt(source, () => run({ machine, node: node ?? NO_FACTS }, budget.meterFor(run)));
+        return attempt(source, () => run({ machine, node: node ?? NO_FACTS, record }, budget.meterFor(run)));
       },
     };
   } catch (thrown) {
@@ -107,7 +116,7 @@ function attempt(source: string, run: () => unknown): Result<unknown> {
     const isAbsent =
       thrown instanceof EvaluationError && ['no_such_key', 'index_out_of_bounds'].includes(thrown.code);
     const variable = isAbsent && variableOf(thrown.node);
-    if (variable === 'machine') return { missing: true };
+    if (variable === 'machine' || variable === 'record') return { missing: true };
     if (variable !== 'node') return { failure: `${quote(source)} failed: ${summaryOf(thrown)}` };
     const advice = 'test for it with has() or in, or give a default with orValue()';
     return {
@@ -155,6 +164,13 @@ function factsRead(node: ASTNode, loops: number, hidesNode = false): string[] {
       factsRead(child, depth, hidesNode || (declares && (isLoop(node) || index !== 1))),
     ),
   ];
+}
+
+function recordKeysRead(node: ASTNode): string[] {
+  const [root, key] = accessPath(node) ?? [];
+  return root === 'record' && key !== undefined
+    ? [`record.${key}`]
+    : childrenOf(node).flatMap(recordKeysRead);
 }
 
 function nodeFact(field: string | undefined, key: string | undefined): string {

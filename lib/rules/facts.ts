@@ -22,6 +22,8 @@ export interface Subject {
   node?: NodeFacts;
   /** The types of the Node's conditions that changed too recently to count. */
   settling?: string[];
+  /** In a Source's `fields`, the record as it came. */
+  record?: unknown;
 }
 
 export const FACT_NAMES = [...Object.keys(machineFields.shape), 'source', 'failureDomain'];

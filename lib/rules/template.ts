@@ -2,7 +2,7 @@ import { isRecord } from '../util/hash.ts';
 import { InputError } from '../util/problem.ts';
 import { quote } from '../util/text.ts';
 import type { RuleBudget } from './budget.ts';
-import { compileExpression, type Expression, type Result } from './expression.ts';
+import { compileExpression, type Expression, type Place, type Result } from './expression.ts';
 import type { Subject } from './facts.ts';
 
 export interface Template<T> {
@@ -22,25 +22,26 @@ export function constant<T>(value: T): Template<T> {
 }
 
 /** Text with `${CEL}` in it. `$${` stands for a plain `${`. */
-export function compileText(text: string): Template<string> {
-  const parts = split(text);
+export function compileText(text: string, place?: Place): Template<string> {
+  const parts = split(text, place);
   if (parts.every((part) => typeof part === 'string')) return constant(parts.join(''));
   const pieces = parts.map((part) => (typeof part === 'string' ? constant(part) : converted(part, toText)));
   return combine(pieces, (values) => values.join(''));
 }
 
 /** Any JSON value with templates in its text. Text that is one `${...}` keeps the expression's type. */
-export function compileValue(value: unknown): Template<unknown> {
-  if (Array.isArray(value)) return combine(value.map(compileValue), (items) => items);
+export function compileValue(value: unknown, place?: Place): Template<unknown> {
+  const compileItem = (item: unknown): Template<unknown> => compileValue(item, place);
+  if (Array.isArray(value)) return combine(value.map(compileItem), (items) => items);
   if (isRecord(value)) {
     const keys = Object.keys(value);
     const zip = (items: unknown[]): unknown =>
       Object.fromEntries(keys.map((key, index) => [key, items[index]]));
-    return combine(Object.values(value).map(compileValue), zip);
+    return combine(Object.values(value).map(compileItem), zip);
   }
   if (!isTemplate(value)) return constant(value);
-  const [only, ...rest] = split(value);
-  return typeof only === 'object' && rest.length === 0 ? converted(only, toJson) : compileText(value);
+  const [only, ...rest] = split(value, place);
+  return typeof only === 'object' && rest.length === 0 ? converted(only, toJson) : compileText(value, place);
 }
 
 function combine<Part, Whole>(parts: Template<Part>[], join: (values: Part[]) => Whole): Template<Whole> {
@@ -87,7 +88,7 @@ function toJson(value: unknown): Result<unknown> {
   return { value: JSON.parse(JSON.stringify(value, plain)) };
 }
 
-function split(text: string): (string | Expression)[] {
+function split(text: string, place?: Place): (string | Expression)[] {
   const parts: (string | Expression)[] = [];
   let position = 0;
   for (let start = text.indexOf('${'); start >= 0; start = text.indexOf('${', position)) {
@@ -97,7 +98,7 @@ function split(text: string): (string | Expression)[] {
       continue;
     }
     const end = closingBrace(text, start + 2);
-    parts.push(text.slice(position, start), compileExpression(text.slice(start + 2, end)));
+    parts.push(text.slice(position, start), compileExpression(text.slice(start + 2, end), place));
     position = end + 1;
   }
   return [...parts, text.slice(position)].filter((part) => part !== '');

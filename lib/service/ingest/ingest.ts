@@ -14,6 +14,7 @@ import { InputError, messageOf } from '../../util/problem.ts';
 import type { Invocation } from '../invocation.ts';
 import { wakeUnlessWaiting } from '../wake.ts';
 import { interpret } from './interpret.ts';
+import { requestPull } from './request-pull.ts';
 
 interface Delivery extends Arrival {
   message: ReceivedMessage;
@@ -119,8 +120,12 @@ class Batch {
         sentAt: message.sentAt,
         id: contents.length > 1 ? `${id}#${place}` : id,
       };
-      const { events, refusal, again } = await interpret(item, this.#config, message.source);
+      const meaning = await interpret(item, this.#config, message.source);
+      const { events, refusal, again, pull, remarks = [] } = meaning;
       if (again) await this.#invocation.queues.sendEvents([{ ...again, id: origin.id }]);
+      if (pull !== undefined) await requestPull(pull, this.#config, this.#invocation);
+      for (const [cause, field] of remarks)
+        this.#invocation.telemetry.log.warn('field not stored', { event: origin.id, field, cause });
       if (refusal) this.#refuse(origin, refusal, contents.length === 1 ? message.body : undefined);
       deliveries.push(...events.map((event) => ({ ...origin, event })));
     }
