@@ -1,5 +1,5 @@
 import { InvokeCommand, LambdaClient } from '@aws-sdk/client-lambda';
-import { CLIENT_CONFIG } from '../../aws/client-config.ts';
+import { CLIENT_CONFIG, tracked } from '../../aws/client-config.ts';
 import { sourceSettings, type Config } from '../../model/api/config.ts';
 import { isPulled } from '../../model/api/source.ts';
 import { messageOf } from '../../util/problem.ts';
@@ -23,7 +23,7 @@ export async function requestPull(
   if (!state || state.busyUntil >= clock.now() || !settings.sweepFunction) return;
 
   const Payload = JSON.stringify({ pull: [source] });
-  await (lambda ??= new LambdaClient(CLIENT_CONFIG))
+  await (lambda ??= tracked(new LambdaClient(CLIENT_CONFIG)))
     .send(new InvokeCommand({ FunctionName: settings.sweepFunction, InvocationType: 'Event', Payload }))
     .catch((thrown: unknown) =>
       telemetry.log.warn('the source will be read at the next tick', { source, cause: messageOf(thrown) }),
