@@ -68,12 +68,7 @@ export async function targetsOfFile(
     readConfig(options.config),
     KubeconfigFile.load(options.kubeconfig),
   ]);
-  if (options.inventory === false && prune)
-    throw new InputError('--prune needs an inventory, whose other machines count as deleted');
-  if (options.config === undefined) {
-    if (options.inventory === false) throw new InputError('--no-inventory needs rules; pass -c DIR');
-    note('No -c was given, so only role labels are wanted.');
-  }
+  checkInputs(options);
   const listing = await readListing(options, config);
   const usual = options.cluster ?? kubeconfig.currentContext;
   const records = recordsByCluster(listing, source, config, usual);
@@ -82,20 +77,9 @@ export async function targetsOfFile(
       'some machines name no cluster, and the kubeconfig has no current context; pass --cluster NAME',
     );
 
-  // A deleted machine does not say where it was. Other contexts may belong to another inventory altogether.
-  const mayDelete = prune || listing.deleted.length > 0;
-  const declared = config.clusters
-    .map(({ name }) => clusterSettings(config, name))
-    .filter((one) => contextOf(one, kubeconfig));
-  const fallback =
-    usual !== undefined && (options.cluster ?? records.size === 0) ? [clusterSettings(config, usual)] : [];
-  // Rules that select Nodes apply in a cluster of which the file has no machine, too.
-  const selectsNodes = fallback.some(({ name }) => new Rulebook(config, name).selectsNodes);
-  const others = mayDelete ? [...declared, ...fallback] : records.size === 0 || selectsNodes ? fallback : [];
-  const names = uniq([...records.keys(), ...others.map(({ name }) => name)]).sort();
+  const names = uniq([...records.keys(), ...otherClusters(options, listing, config, kubeconfig)]).sort();
   if (options.inventory === false && names.length === 0)
     throw new InputError('the kubeconfig has no current context; pass --cluster NAME');
-
   if (prune) noteUnpruned(listing, names, config, kubeconfig);
 
   const covers = coverageOf(listing, source, prune);
@@ -141,6 +125,34 @@ function reporterFor({ rejected }: Listing): (spared: Rejection) => void {
     else if (reported.size === 21) note('error: more machines are left as they are; -o json lists them');
     rejected.push(spared);
   };
+}
+
+function checkInputs({ inventory, config, prune }: Options): void {
+  if (inventory === false && prune)
+    throw new InputError('--prune needs an inventory, whose other machines count as deleted');
+  if (inventory === false && config === undefined)
+    throw new InputError('--no-inventory needs rules; pass -c DIR');
+  if (config === undefined) note('No -c was given, so only role labels are wanted.');
+}
+
+/** The clusters to look at although the file may have no machine there. */
+function otherClusters(
+  { cluster, inventory, prune }: Options,
+  { machines, deleted }: Listing,
+  config: Config,
+  kubeconfig: KubeconfigFile,
+): string[] {
+  const usual = cluster ?? (machines.length === 0 ? kubeconfig.currentContext : undefined);
+  const named = usual === undefined ? [] : [clusterSettings(config, usual).name];
+  // A deleted machine does not say where it was. Other contexts may belong to another inventory altogether.
+  if (prune || deleted.length > 0) {
+    const declared = config.clusters.filter(({ name }) =>
+      contextOf(clusterSettings(config, name), kubeconfig),
+    );
+    return [...declared.map(({ name }) => name), ...named];
+  }
+  const isWithoutMachines = inventory === false || (cluster !== undefined && machines.length === 0);
+  return named.filter((name) => isWithoutMachines || new Rulebook(config, name).selectsNodes);
 }
 
 /** A deployment's clusters with their stored inventory. Those that the kubeconfig reaches are read live. */

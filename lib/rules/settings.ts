@@ -84,8 +84,16 @@ export function addRuleSettings(into: Settings, subject: Subject, matched: Match
       });
     }
   }
-  if (unnamed.length + removers.length === 0) return;
+  if (unnamed.length + removers.length > 0) decideOnTheRest(into, unnamed, removerOf, node);
+}
 
+/** Of the node's keys that no rule sets, keeps those that a failed name might have been, and marks those to remove. */
+function decideOnTheRest(
+  into: Settings,
+  unnamed: Unnamed[],
+  removerOf: (id: SettingId) => MatchedRule | undefined,
+  node?: Node,
+): void {
   const isUndecided = (id: SettingId): boolean => !into.settings.has(id) && !into.frozen.has(id);
   const present = [...(node?.settings.keys() ?? [])];
   for (const { label, rule, failure } of unnamed) {

@@ -64,8 +64,8 @@ async function watchOnce(api: KubeApi, query: Record<string, string>, onNode: On
   try {
     for await (const events of await openWatch(api, { path: NODES, query }, hangUp.signal)) {
       silence.refresh();
-      for (const { type, object } of events)
-        if (type !== 'BOOKMARK') onNode(type === 'DELETED' ? undefined : ownNodeSchema.parse(object));
+      for (const { type, object } of events.filter(({ type }) => type !== 'BOOKMARK'))
+        onNode(type === 'DELETED' ? undefined : ownNodeSchema.parse(object));
     }
   } finally {
     clearTimeout(silence);

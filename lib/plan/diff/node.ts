@@ -6,6 +6,7 @@ import type { Node } from '../../model/k8s/node.ts';
 import type { Pointer } from '../../model/stored/kubelet-annotations.ts';
 import { CORDON, kindOf, taintId, type SettingId } from '../../model/stored/ownership.ts';
 import type { Intent } from '../../rules/intent.ts';
+import type { Wanted } from '../../rules/settings.ts';
 import { HOUR, SECOND, milliseconds } from '../../util/duration.ts';
 import { error, warning, type Problem } from '../../util/problem.ts';
 import type { PlanContext } from '../context.ts';
@@ -158,9 +159,9 @@ function dueChanges(
         (id === CORDON && node.ownership?.drain === true) ||
         cluster.onDelete === 'all' ||
         (cluster.onDelete === 'labels' && ['label', 'annotation'].includes(kindOf(id)));
-      const { settings = new Map(), frozen = [], removed, problems = [] } = assignment.intent ?? {};
+      const { settings, frozen = [], removed, problems = [] } = assignment.intent ?? {};
       const goal = {
-        settings: withDrain(settings),
+        settings: withDrain(settings ?? new Map<SettingId, Wanted>()),
         frozen: new Set([...frozen, ...ownedIds(node).filter((id) => !goes(id))]),
         removed,
       };
@@ -186,6 +187,17 @@ function unforeseenTaints(node: Node, settings: Intent['settings']): Problem[] {
   ];
 }
 
+/** Whether the node has all that it should before pods come: its kubelet configuration, and every taint. */
+function isFitForPods({ node, decision: { assignment, opensAnyway }, withheld }: NodePlan): boolean {
+  const intent = intentOf(assignment);
+  if (!intent || (assignment.role === 'orphaned' && !intent.isReached)) return false;
+  const { kubelet, frozen } = intent;
+  const isConfigured =
+    kubelet === 'none' || (typeof kubelet === 'object' && hasApplied(node, kubelet.revision));
+  const lacksTaint = [...frozen].some((id) => keepsPodsOff(id) && !node.settings.has(id));
+  return isConfigured && !lacksTaint && (withheld.length === 0 || opensAnyway === true);
+}
+
 /** Lifts the startup taint in the write that completes the node's first sync, or when the time for that is up. */
 function withoutStartupTaint(plan: NodePlan, context: PlanContext): NodePlan {
   const { cluster, readOnly, ignoresUnmanagedNodes, now } = context;
@@ -195,17 +207,7 @@ function withoutStartupTaint(plan: NodePlan, context: PlanContext): NodePlan {
   if (ids.length === 0 || assignment.role === 'foreign' || assignment.role === 'released') return plan;
   if (ignoresUnmanagedNodes && assignment.role === 'unmanaged') return plan;
 
-  const kubelet =
-    assignment.role !== 'orphaned' || assignment.intent?.isReached
-      ? intentOf(assignment)?.kubelet
-      : undefined;
-  const isConfigured =
-    kubelet === 'none' || (typeof kubelet === 'object' && hasApplied(node, kubelet.revision));
-  const lacksTaint = [...(intentOf(assignment)?.frozen ?? [])].some(
-    (id) => keepsPodsOff(id) && !node.settings.has(id),
-  );
-  const isSynced =
-    isConfigured && !readOnly && !lacksTaint && (plan.withheld.length === 0 || decision.opensAnyway);
+  const isSynced = !readOnly && isFitForPods(plan);
   if (!isSynced && now < startupDeadline(node, cluster)) return plan;
 
   const why = { cause: 'startup', reason: 'startup taint' } as const;

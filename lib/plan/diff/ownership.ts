@@ -102,6 +102,8 @@ function nextProvisional({ node, changes, decision }: NodePlan, now: number): st
   return all.length > 0 ? all : undefined;
 }
 
+const asMap = <T>(values: Record<SettingId, T> = {}): Map<string, T> => new Map(Object.entries(values));
+
 const unlessEmpty = <T>(map: Map<string, T>): Record<string, T> | undefined =>
   map.size > 0 ? Object.fromEntries(map) : undefined;
 
@@ -109,10 +111,10 @@ function nextOwnedKeys(
   { node: { ownership }, changes }: NodePlan,
   { now, ruleRevision }: PlanContext,
 ): Pick<Ownership, 'owned' | 'found' | 'foundUnder' | 'once'> {
-  const owned = new Map(Object.entries(ownership?.owned ?? {}));
-  const found = new Map(Object.entries(ownership?.found ?? {}));
-  const foundUnder = new Map(Object.entries(ownership?.foundUnder ?? {}));
-  const once = new Map(Object.entries(ownership?.once ?? {}));
+  const owned = asMap(ownership?.owned);
+  const found = asMap(ownership?.found);
+  const foundUnder = asMap(ownership?.foundUnder);
+  const once = asMap(ownership?.once);
   for (const { id, action, before, after, cause, ...change } of changes) {
     if (cause === 'startup') continue;
     if (cause === 'release') {

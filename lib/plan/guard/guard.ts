@@ -5,7 +5,7 @@ import { changeKey } from '../diff/changes.ts';
 import { machineKeysOf, type Decision } from '../diff/node.ts';
 import type { Draft } from '../snapshot.ts';
 import { approvedAmong, isCovered } from './approval.ts';
-import { DOUBTFUL_MATCH, doubtfulChanges } from './doubtful.ts';
+import { doubtfulChanges } from './doubtful.ts';
 import { groupChanges, type Group } from './groups.ts';
 import { addsLabel, alwaysFlows, isCompanion, isOpening, type GuardedChange } from './guarded-change.ts';
 import { handoversOf } from './handovers.ts';
@@ -23,8 +23,7 @@ export function evaluateGuard(
   holders: LabelHolders,
   pods: PodView,
 ): GuardResult {
-  const { snapshot } = draft;
-  const { guard, context } = snapshot;
+  const { guard, context } = draft.snapshot;
   const approved = approvedChanges(changes, guard, pods, holders.size);
   const standing = standingHolds(draft, changes, { approved, pods });
   const kept = new Set(standing.filter(({ stays }) => stays).flatMap(({ members }) => [...members.keys()]));
@@ -53,13 +52,9 @@ export function evaluateGuard(
     holders,
     pods,
   );
-  for (const hold of standing.filter(({ stays }) => stays))
-    judge.hold([...hold.members.keys()], { kind: 'repair', hold });
-  const doubted = standing.find(({ stored }) => stored.limit === DOUBTFUL_MATCH);
-  judge.hold(
+  judge.holdOutright(
+    standing,
     open.filter((change) => doubtful.has(change)),
-    { kind: 'ordinary', hold: doubted },
-    DOUBTFUL_MATCH,
   );
   // An approval covers the harm that was shown, which cannot be checked now.
   const isUnchecked = !pods.model && pods.why === 'unavailable' && guard.approval !== 'all';
@@ -71,13 +66,10 @@ export function evaluateGuard(
 
   const inherited = judge.holdForNewNodes((change) => approved.has(change));
   const holds = holdsOf(judge, draft, holders.size, pods);
-  const deferred = new Map<string, 'import' | 'pods'>();
-  for (const { node } of waiting) deferred.set(node, 'pods');
-  for (const { node } of importing) deferred.set(node, 'import');
   return {
     admitted: asDisruptions(judge.counted),
     holds,
-    deferred,
+    deferred: deferredNodes(waiting, importing),
     decisions: decisionsOf(
       changes,
       judge.passed,
@@ -87,6 +79,13 @@ export function evaluateGuard(
     handovers: handoversOf(judge.passed, pods.model),
     pods,
   };
+}
+
+function deferredNodes(forPods: Set<GuardedChange>, forImport: Set<GuardedChange>): GuardResult['deferred'] {
+  const deferred = new Map<string, 'import' | 'pods'>();
+  for (const { node } of forPods) deferred.set(node, 'pods');
+  for (const { node } of forImport) deferred.set(node, 'import');
+  return deferred;
 }
 
 /** The oldest hold first, each with what it would do to the pods. */

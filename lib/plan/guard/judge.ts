@@ -5,6 +5,7 @@ import { getOrAdd, groupBy } from '../../util/lists.ts';
 import { recordOf } from '../diff/node.ts';
 import type { ImpactModel } from '../impact/impact.ts';
 import type { Draft } from '../snapshot.ts';
+import { DOUBTFUL_MATCH } from './doubtful.ts';
 import type { Group } from './groups.ts';
 import {
   addsLabel,
@@ -55,6 +56,14 @@ export class Judge {
     );
   }
 
+  /** Holds what needs no judging: the holds that nothing has put right, and the changes of doubtful matches. */
+  holdOutright(standing: StandingHold[], doubtful: GuardedChange[]): void {
+    for (const hold of standing.filter(({ stays }) => stays))
+      this.#hold([...hold.members.keys()], { kind: 'repair', hold });
+    const hold = standing.find(({ stored }) => stored.limit === DOUBTFUL_MATCH);
+    this.#hold(doubtful, { kind: 'ordinary', hold }, DOUBTFUL_MATCH);
+  }
+
   /** Judges until nothing more is held: a change may have passed thanks to a gain that was held after it. */
   run(groups: Group[], free: GuardedChange[]): void {
     const gains = groups.flatMap(({ changes }) =>
@@ -91,7 +100,7 @@ export class Judge {
   }
 
   /** Adds changes to a standing hold or to a new one, each with its other half. */
-  hold(changes: GuardedChange[], { hold: standing, kind }: Omit<Group, 'changes'>, limit?: string): void {
+  #hold(changes: GuardedChange[], { hold: standing, kind }: Omit<Group, 'changes'>, limit?: string): void {
     if (changes.length === 0) return;
     const fresh = (): HeldGroup => ({ standing, changes: [], undoes: new Set() });
     const group = standing ? getOrAdd(this.#ofStanding, standing, fresh) : fresh();
@@ -129,7 +138,7 @@ export class Judge {
       const alike = (breach ? counted : open).filter(
         ({ signature, plan }) => signatures.has(signature) && !isLeaving(plan),
       );
-      this.hold([...culprits, ...alike], group, breach?.cause);
+      this.#hold([...culprits, ...alike], group, breach?.cause);
     }
   }
 

@@ -80,23 +80,24 @@ export function assign(node: Node, record: InventoryRecord | undefined, context:
 }
 
 function assignWithoutMachine(node: Node, context: PlanContext): Assignment {
-  const { ownership } = node;
-  // Without its machine's record, nobody can tell which of the node's values should stay.
-  if (ownership?.machine && !context.covers(ownership.machine)) {
-    const message = `it is left alone, because its values come from machine ${ownership.machine}; pass that inventory with -i`;
-    const isMissed = context.hasNoInventory && context.rulebook.selectsNodes;
-    return isMissed
-      ? { role: 'unmanaged', problem: warning('has-machine', printable(message)) }
-      : { role: 'unmanaged' };
-  }
-  const isOurs = ownership?.owner === context.owner && namesOf(context.cluster).includes(ownership.cluster);
-  const intent =
-    context.rulebook.selectsNodes || (isOurs && !ownership.machine) ? intentOn(node, context) : undefined;
-  // Another owner's node is none of our business until a record or a rule of ours claims it.
-  const isClaimed = intent?.isReached && (isOurs || ownership?.owner !== context.owner || !ownership.machine);
-  if (!intent || !(isOurs || isClaimed))
+  const { owner, cluster = '', machine } = node.ownership ?? {};
+  if (machine && !context.covers(machine)) return withUnseenMachine(machine, context);
+  const isOurs = owner === context.owner && namesOf(context.cluster).includes(cluster);
+  if (!context.rulebook.selectsNodes && !(isOurs && !machine))
     return isOurs ? (skipReason(node, context) ?? { role: 'orphaned' }) : { role: 'unmanaged' };
-  return skipReason(node, context) ?? { role: ownership?.machine ? 'orphaned' : 'selected', intent };
+
+  const intent = intentOn(node, context);
+  // Another owner's node is none of our business until a rule of ours claims it. Nor is one under another name of ours.
+  const isClaimed = intent.isReached && (owner !== context.owner || !machine);
+  if (!isOurs && !isClaimed) return { role: 'unmanaged' };
+  return skipReason(node, context) ?? { role: machine ? 'orphaned' : 'selected', intent };
+}
+
+/** Without its machine's record, nobody can tell which of a node's values should stay. */
+function withUnseenMachine(machine: string, { hasNoInventory, rulebook }: PlanContext): Assignment {
+  if (!hasNoInventory || !rulebook.selectsNodes) return { role: 'unmanaged' };
+  const message = `it is left alone, because its values come from machine ${machine}; pass that inventory with -i`;
+  return { role: 'unmanaged', problem: warning('has-machine', printable(message)) };
 }
 
 /** Decides against the machine that the Node names, which a file may not show and so is taken to be still there. */
