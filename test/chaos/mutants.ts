@@ -16,7 +16,7 @@ export const MUTANTS: Mutant[] = [
   {
     name: 'version',
     file: 'lib/inventory/order.ts',
-    pattern: /return lead > 0 \?/,
+    pattern: /return lead > 0\s+\?/,
     replacement: 'return true ?',
     caughtBy: 'order',
   },
