@@ -69,9 +69,12 @@ export const VARIABLES = {
   resources: 'NODESYNC_RESOURCES',
 } as const satisfies Record<keyof Settings, string>;
 
+/** The env file of `dev` has it percent-encoded, since quotes would trip simple readers of that file. */
 function parseJson(text: unknown): unknown {
   try {
-    return typeof text === 'string' ? JSON.parse(text) : text;
+    return typeof text === 'string'
+      ? JSON.parse(text.startsWith('%') ? decodeURIComponent(text) : text)
+      : text;
   } catch {
     return text;
   }

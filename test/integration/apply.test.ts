@@ -304,7 +304,12 @@ it('does not hand a node to another machine because that has its address', async
   });
   expect((await apply([{ ...W1[0], id: 'srv-1' }])).status).toBe(0);
   expect(await cluster.labels('w-1')).toEqual({ [role('gpu')]: '' });
-  await run('apply --prune', newcomer);
+  expect(await run('apply --prune', newcomer)).toMatchObject({
+    status: 1,
+    stdout: expect.stringContaining('by address only'),
+  });
+  expect(await cluster.labels('w-1')).toEqual({ [role('gpu')]: '' });
+  await run('apply --prune --approve', newcomer);
   expect(await cluster.labels('w-1')).toEqual({ [role('web')]: '' });
 });
 

@@ -2,6 +2,7 @@ import { Command, InvalidArgumentError } from 'commander';
 import { rmSync } from 'node:fs';
 import { rename, writeFile } from 'node:fs/promises';
 import { resolve } from 'node:path';
+import { VARIABLES } from '../../aws/settings.ts';
 import { KubeconfigFile } from '../../clusters/kubeconfig-file.ts';
 import { kubernetesBinaries } from '../../local/binaries.ts';
 import { startLocalClusters } from '../../local/clusters.ts';
@@ -32,8 +33,11 @@ async function writeEnvFile(path: string, env: Record<string, string>): Promise<
     /^[\w@%+=:,./-]*$/.test(value) ? value : `'${value.replaceAll("'", `'\\''`)}'`;
   // Only the functions read the cluster sources, and their JSON would trip simple readers of this file.
   const lines = Object.entries(env)
-    .filter(([name]) => name !== 'NODESYNC_CLUSTER_SOURCES')
-    .map(([name, value]) => `${name}=${quoted(value)}\n`);
+    .filter(([name]) => name !== VARIABLES.clusterSources)
+    .map(
+      ([name, value]) =>
+        `${name}=${quoted(name === VARIABLES.resources ? encodeURIComponent(value) : value)}\n`,
+    );
   try {
     // Whoever waits for the file must never read half of it.
     await writeFile(`${path}.partial`, lines.join(''), { mode: 0o600 });

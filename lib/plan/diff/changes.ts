@@ -4,6 +4,7 @@ import {
   NO_LOAD_BALANCER,
   isRemovable,
   isOutOfService,
+  isPrivileged,
   isSetWhereAbsent,
 } from '../../model/k8s/keys.ts';
 import type { Node } from '../../model/k8s/node.ts';
@@ -158,6 +159,8 @@ export function withRestorations(
   if (!foundUnder) return changes;
   const isRestored = (id: SettingId): boolean =>
     backsOutOf.includes(foundUnder[id] ?? -1) &&
+    // A kubelet that can write its own record must not get a role out of it.
+    !(isPrivileged(id) && !node.settings.has(id)) &&
     !goal.settings.has(id) &&
     !goal.frozen.has(id) &&
     !goal.removed?.has(id);

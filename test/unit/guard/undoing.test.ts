@@ -23,6 +23,16 @@ it('a rollback puts back what the mistyped rule adopted, overwrote or removed', 
   ]);
 });
 
+it('a rollback gives no control-plane role on the word of the record alone', async () => {
+  const { sim, fra, pushAlso } = await synced(1);
+  await pushAlso(rule('more', { labels: { more: '' } }));
+  const id = 'label:node-role.kubernetes.io/control-plane';
+  const record = { ...fra.annotation('n0', 'owned'), found: { [id]: '' }, foundUnder: { [id]: 2 } };
+  fra.edit('n0', { metadata: { annotations: { 'nodesync.io/owned': JSON.stringify(record) } } });
+  await sim.rollBack(1);
+  expect(fra.labels('n0')).toEqual({ rack: 'r1' });
+});
+
 it('a release that would evict a workload is held until it is approved, however many nodes a harmless one has', async () => {
   const { sim, fra, pushAlso } = await synced(10);
   for (const name of names(3)) fra.edit(name, { spec: { taints: [{ key: 'old', effect: 'NoExecute' }] } });
