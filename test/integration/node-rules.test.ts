@@ -17,6 +17,8 @@ const { clusters, deploy } = site;
 const POOL = 'karpenter.sh/nodepool';
 const STARTUP = { key: 'nodesync.io/unsynced', effect: 'NoSchedule' };
 const status = { addresses: [{ type: 'InternalIP', address: '192.0.2.1' }] };
+// These tests count listings, so no sweep may fall due in them.
+const NO_SWEEP = { sweepInterval: '100000h' };
 const RULES = [
   rule('pools', { match: { nodeSelector: { [POOL]: 'web' } }, labels: { [role('web')]: '' } }),
   rule('racks', { labels: { rack: '${machine.rack}' } }),
@@ -42,7 +44,8 @@ async function hasBegun(d) {
 describe('with `watch: true`', () => {
   it('a Karpenter node goes from its join to the lifting of its startup taint, with no inventory and no listing', async () => {
     const [{ fra }, d] = [clusters, await deploy()];
-    await push(d.deployment, (await loadConfig('examples/eks')).config, true);
+    const { config } = await loadConfig('examples/eks');
+    await push(d.deployment, { ...config, fleet: { ...config.fleet, ...NO_SWEEP } }, true);
     await d.sweep();
     d.watch().catch(() => undefined);
     await hasBegun(d);
@@ -67,7 +70,7 @@ describe('with `watch: true`', () => {
   it('a mixed cluster is put right after drift and a re-registration, and through a restart of the API server', async () => {
     const [{ fra }, d] = [clusters, await deploy()];
     await Promise.all([fra.addNode('metal'), fra.addNode('ip-1', { labels: { [POOL]: 'web' }, status })]);
-    await d.push(fleet({ watch: true }), ...RULES);
+    await d.push(fleet({ watch: true, ...NO_SWEEP }), ...RULES);
     await d.send(upsert({ name: 'metal', cluster: 'fra', rack: 'r1' }));
     await fra.hasLabels('metal', { rack: 'r1' });
     d.watch().catch(() => undefined);
@@ -94,7 +97,7 @@ describe('with `watch: true`', () => {
 
 it('by default a short watch each minute picks up from the stored version, and an expired one brings a full pass', async () => {
   const [{ fra }, d] = [clusters, await deploy()];
-  await d.push(...RULES);
+  await d.push(fleet(NO_SWEEP), ...RULES);
   const first = d.watch();
   await hasBegun(d);
   await first;
