@@ -180,6 +180,21 @@ it('a label that another controller keeps undoing is left alone after five round
   expect(fra.labels('n0')).toEqual({ rack: 'r2' });
 });
 
+it('a cordon that flips stops closed', async () => {
+  const { sim, fra } = await watched(
+    10,
+    rule('out', { match: { nodeSelector: { out: 'yes' } }, cordon: true }),
+  );
+  const cordons = [];
+  for (let round = 0; round < 10; round++) {
+    fra.edit('n0', { metadata: { labels: { out: round % 2 ? null : 'yes' } } });
+    await sim.watch();
+    await sim.settle();
+    cordons.push(fra.cordoned().length);
+  }
+  expect(cordons).toEqual([1, 0, 1, 0, 1, 0, 1, 1, 1, 1]);
+});
+
 it('without the permission to watch, status says so, and awaited nodes are looked for by listing', async () => {
   const { sim, fra } = await synced(5);
   fra.intercept = ({ method }) => {
