@@ -6,15 +6,18 @@ import type { Run } from './run-state.ts';
 
 export async function approveHold(run: Run, deployment, cluster: string, approved: Set<string>) {
   const entry = await deployment.clusters.get(cluster);
+  const { holds } = await deployment.guard.held(cluster, entry.status);
   const chosen = (entry.status.holds ?? []).map(({ id }) => ({ entry, id }));
   const releases = await prepareReleases(deployment, chosen, {}).catch((thrown) => {
     // The hold changed while it was being read, so the operator looks again later.
     if (thrown instanceof InputError) return [];
     throw thrown;
   });
-  for (const node of releases.flatMap(({ nodes }) => nodes)) approved.add(node);
-  await approve(deployment, releases, 'the operator');
-  run.count('holds approved', releases.length);
+  const seen = releases.filter(({ hold }) => holds.some(({ id }) => id === hold.id));
+  for (const { changes } of holds.filter(({ id }) => seen.some(({ hold }) => hold.id === id)))
+    for (const { node, id } of changes) approved.add(`${node} ${id.replace(':', ' ')}`);
+  await approve(deployment, seen, 'the operator');
+  run.count('holds approved', seen.length);
 }
 
 /** Sends failed deliveries again. Returns the bodies that were set aside with a reason. */

@@ -17,7 +17,7 @@ import { GUARD, type Scenario } from './scenario.ts';
 const COUNT_TO_WRITE_SECONDS = 5;
 
 export class Referee {
-  /** Nodes that an approved hold has named since their last disruptive change. */
+  /** Each node and key that an approved hold has named since its last disruptive change. */
   readonly approved = new Set<string>();
   readonly #run: Run;
   readonly #scenario: Scenario;
@@ -62,9 +62,14 @@ export class Referee {
   #checkGuard({ name, before, after, at }) {
     const was = settingsOf(before);
     const isFirstSync = !before.metadata.annotations[OWNERSHIP];
-    const disrupted = differingKeys(was, settingsOf(after)).filter((key) => isDisruptive(key, was));
-    if (isFirstSync || disrupted.length === 0) return;
-    if (this.approved.delete(name)) return this.#run.count('disruptions approved');
+    const all = differingKeys(was, settingsOf(after)).filter((key) => isDisruptive(key, was));
+    if (isFirstSync || all.length === 0) return;
+    const unapproved = all.filter((key) => !this.approved.delete(`${name} ${key}`));
+    if (unapproved.length === 0) return this.#run.count('disruptions approved');
+    // A label that went ahead beside a new hold may be taken back uncounted.
+    const { provisional = [] } = JSON.parse(before.metadata.annotations[OWNERSHIP]);
+    const disrupted = unapproved.filter((key) => !provisional.includes(key.replace(' ', ':')));
+    if (disrupted.length === 0) return this.#run.count('provisional labels taken back');
 
     this.#run.count('disruptions within the guard');
     this.#disruptedAt.set(name, at);
