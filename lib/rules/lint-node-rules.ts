@@ -1,7 +1,8 @@
 // Faults in how a rule selects Nodes, names and removes keys, and uses what a Node says of itself.
+import { taintEffectSchema } from '../model/api/machine.ts';
 import type { RuleSpec } from '../model/api/rule.ts';
-import { keyFault, targetFault, valueFault } from '../model/k8s/keys.ts';
-import { kindOf, taintOf } from '../model/stored/ownership.ts';
+import { isOutOfService, keyFault, targetFault, valueFault } from '../model/k8s/keys.ts';
+import { kindOf, taintId, taintOf } from '../model/stored/ownership.ts';
 import { didYouMean, quote } from '../util/text.ts';
 import type { FieldIssue, FieldPath } from '../util/validation.ts';
 import { compileMatch, nodeRequirements } from './match.ts';
@@ -41,7 +42,7 @@ export function removalFaults(spec: RuleSpec): FieldIssue[] {
 function removalFault(field: 'removeLabels' | 'removeTaints', pattern: string): string | undefined {
   if (/^[*/]*(:|$)/.test(pattern)) return 'it must name a key or a part of one, such as example.com/*';
   const [id = 'label:'] = removalPatterns({ [field]: [pattern.replaceAll('*', 'x')] });
-  const effects = ['NoSchedule', 'PreferNoSchedule', 'NoExecute'];
+  const effects: string[] = taintEffectSchema.options;
   const { effect } = taintOf(id);
   if (kindOf(id) === 'taint' && !effects.includes(effect))
     return `${quote(effect)} is no effect${didYouMean(effect, effects)}`;
@@ -78,7 +79,7 @@ export function nodeRuleFaults(spec: RuleSpec): FieldIssue[] {
     ...spec.taints.flatMap(({ key, effect }, index) =>
       issue(
         ['taints', index],
-        (effect === 'NoExecute' || key === 'node.kubernetes.io/out-of-service') &&
+        (effect === 'NoExecute' || isOutOfService(taintId(key, effect))) &&
           mayRead(rule.facts, 'node.conditions.Ready') &&
           'a rule that reads the condition Ready cannot evict, since a network partition changes it on every node at once',
       ),

@@ -1,12 +1,11 @@
 // Keys that must be absent, whoever set them: a rule's `removeLabels` and `removeTaints`, and exclusive prefixes.
+import { taintEffectSchema } from '../model/api/machine.ts';
 import type { RuleSpec } from '../model/api/rule.ts';
 import { isSetWhereAbsent, reservedFor } from '../model/k8s/keys.ts';
 import type { SettingId } from '../model/stored/ownership.ts';
 import { globMatcher } from '../util/text.ts';
 
 export type Removal = (id: SettingId) => boolean;
-
-const EFFECTS = ['NoSchedule', 'PreferNoSchedule', 'NoExecute'];
 
 /** Patterns for setting ids. A taint is named by its key, with or without an effect. */
 export function removalPatterns({
@@ -16,7 +15,7 @@ export function removalPatterns({
   return [
     ...removeLabels.map((key): SettingId => `label:${key}`),
     ...removeTaints.flatMap((key) =>
-      (key.includes(':') ? [key] : EFFECTS.map((effect) => `${key}:${effect}`)).map(
+      (key.includes(':') ? [key] : taintEffectSchema.options.map((effect) => `${key}:${effect}`)).map(
         (one): SettingId => `taint:${one}`,
       ),
     ),

@@ -88,6 +88,9 @@ export const changeKey = ({ id, before, after }: Change): string => JSON.stringi
 export const keepsPodsOff = (id: SettingId): boolean =>
   (kindOf(id) === 'taint' && taintOf(id).effect !== 'PreferNoSchedule') || isOutOfService(id);
 
+/** A cordon, or a taint that keeps pods off. */
+export const shuts = ({ id }: Change): boolean => id === CORDON || keepsPodsOff(id);
+
 function isDisruptive(id: SettingId, before: string | undefined, after: string | undefined): boolean {
   if (id === CORDON) return after !== undefined;
   if (kindOf(id) === 'annotation') return before === 'true' && AUTOSCALER_PROTECTIONS.includes(keyOf(id));

@@ -1,12 +1,12 @@
 // Another controller may undo our writes, or answer them in a way that makes a rule undo them. With a watch on
 // the Nodes that would go round for ever, so a key that keeps changing for no reason of ours is left alone for a while.
 import type { Node } from '../../model/k8s/node.ts';
-import { CORDON, type Ownership } from '../../model/stored/ownership.ts';
+import type { Ownership } from '../../model/stored/ownership.ts';
 import { describeSetting } from '../../rules/settings.ts';
 import { SECOND, milliseconds } from '../../util/duration.ts';
 import { error } from '../../util/problem.ts';
 import type { PlanContext } from '../context.ts';
-import { keepsPodsOff, type Change, type Difference } from './changes.ts';
+import { shuts, type Change, type Difference } from './changes.ts';
 
 const MOST_FLIPS = 5;
 
@@ -36,8 +36,7 @@ const isRecent = (seconds: number, { now, cluster }: PlanContext): boolean =>
 export function withoutFlipping(subject: Subject, difference: Difference, context: PlanContext): Difference {
   const flips = subject.node.ownership?.flips && recentFlips(subject, context);
   // It stops in the safe position: a cordon or taint still goes on, and then stays.
-  const closes = ({ id, after }: Change): boolean =>
-    after !== undefined && (id === CORDON || keepsPodsOff(id));
+  const closes = (change: Change): boolean => change.after !== undefined && shuts(change);
   const frozen =
     flips && difference.changes.filter((one) => (flips.get(one.id)?.[0] ?? 0) >= MOST_FLIPS && !closes(one));
   if (!frozen?.length) return difference;

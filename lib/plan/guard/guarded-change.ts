@@ -2,9 +2,9 @@
 import { memoize, partition } from 'es-toolkit';
 import { DELETION_TAINTS, NO_LOAD_BALANCER, isOutOfService } from '../../model/k8s/keys.ts';
 import type { Node } from '../../model/k8s/node.ts';
-import { CORDON, keyOf, kindOf, taintOf } from '../../model/stored/ownership.ts';
+import { keyOf, kindOf, taintOf } from '../../model/stored/ownership.ts';
 import { compareText, hashText } from '../../util/hash.ts';
-import { changeKey, keepsPodsOff, type Change } from '../diff/changes.ts';
+import { changeKey, shuts, type Change } from '../diff/changes.ts';
 import type { NodePlan } from '../diff/node.ts';
 
 export interface GuardedChange extends Change {
@@ -44,8 +44,6 @@ export function joins(keys: string[]): (change: GuardedChange) => boolean {
   );
   return ({ signature }) => matches(signature);
 }
-
-const shuts = ({ id }: Change): boolean => id === CORDON || keepsPodsOff(id);
 
 /** Adds a cordon, or a NoSchedule or NoExecute taint. */
 export const isClosing = (change: Change): boolean =>
