@@ -33,6 +33,7 @@ export const PERMISSIONS: Permission[] = [
     namespace: NAMESPACE,
   },
   { purpose: 'kubelet', resource: 'pods/eviction', verbs: ['create'] },
+  { purpose: 'kubelet', resource: 'events', verbs: ['list'] },
 ];
 
 /** The service account's name, and on EKS the group that the access entry gives. */

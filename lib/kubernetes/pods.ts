@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { podStopSchema, type PodStop } from '../model/k8s/pod-stop.ts';
 import { podSchema, type Pod } from '../model/k8s/pod.ts';
 import type { KubeApi } from './api.ts';
 import { RequestError } from './errors.ts';
@@ -7,6 +8,12 @@ import { RequestError } from './errors.ts';
 export function podsOn(api: KubeApi, node: string): Promise<Pod[]> {
   const fieldSelector = `spec.nodeName=${node},status.phase!=Succeeded`;
   return api.list('/api/v1/pods', podSchema(), { fieldSelector });
+}
+
+/** Of the whole cluster, since Events cannot be selected by node. The API server keeps them for an hour. */
+export async function listPodStops(api: KubeApi): Promise<PodStop[]> {
+  const fieldSelector = 'type=Warning,source=kubelet,involvedObject.kind=Pod';
+  return (await api.list('/api/v1/events', podStopSchema, { fieldSelector })).flat();
 }
 
 /** Returns why the pod may not go yet, such as its disruption budget. */

@@ -2,8 +2,9 @@ import pMap from 'p-map';
 import type { KubeApi } from '../kubernetes/api.ts';
 import { ClusterError, asRefusal } from '../kubernetes/errors.ts';
 import { listKubeletConfigs } from '../kubernetes/kubelet-configs.ts';
-import { podsOn } from '../kubernetes/pods.ts';
+import { listPodStops, podsOn } from '../kubernetes/pods.ts';
 import { readWorkloads, withSiblings } from '../kubernetes/workloads.ts';
+import type { PodStop } from '../model/k8s/pod-stop.ts';
 import type { Pod } from '../model/k8s/pod.ts';
 import { workloadId, type Workloads } from '../model/k8s/workloads.ts';
 import type { PodsByNode } from '../plan/disruption/drain.ts';
@@ -11,7 +12,8 @@ import { podsToRead } from '../plan/guard/pod-scope.ts';
 import type { PodView } from '../plan/guard/state.ts';
 import { ImpactModel } from '../plan/impact/impact.ts';
 import { findResizes, reconfigured } from '../plan/rollout/resizes.ts';
-import type { Draft } from '../plan/snapshot.ts';
+import { needsPodStops } from '../plan/rollout/steps.ts';
+import type { ClusterPlan, Draft } from '../plan/snapshot.ts';
 import type { Clock } from '../util/clock.ts';
 import { SECOND } from '../util/duration.ts';
 import { groupBy } from '../util/lists.ts';
@@ -68,4 +70,21 @@ export async function readPodsOn(
   };
   await pMap(nodes, read, { concurrency: 8 });
   return found;
+}
+
+/** Where Events are forbidden, the pods alone decide. After any other failure the verdict waits, and labels do not. */
+export async function readPodStops(
+  plan: ClusterPlan,
+  podsByNode: PodsByNode,
+  api: KubeApi | undefined,
+): Promise<PodStop[] | undefined> {
+  const isNeeded = plan.nodes.some((one) => {
+    const pods = podsByNode.get(one.node.name);
+    return Array.isArray(pods) && needsPodStops(one, pods, plan);
+  });
+  if (!api || !isNeeded) return [];
+  return listPodStops(api).catch((thrown: unknown) => {
+    if (!(thrown instanceof ClusterError)) throw thrown;
+    return thrown.fault === 'forbidden' ? [] : undefined;
+  });
 }

@@ -8,7 +8,7 @@ import { NOT_EXECUTED } from '../plan/report/outcome.ts';
 import { summarize, type Summary } from '../plan/report/summary.ts';
 import type { ClusterPlan, Snapshot } from '../plan/snapshot.ts';
 import { execute, type Execution } from './execute.ts';
-import { readImpactModel, readPodsOn, withResizes } from './read-for-plan.ts';
+import { readImpactModel, readPodStops, readPodsOn, withResizes } from './read-for-plan.ts';
 
 /** Where a cluster's snapshot comes from: a deployment's table, or an inventory file. */
 export interface Loader {
@@ -40,5 +40,6 @@ async function makePlan(
   const draft = partial ? draftKnownNodes(snapshot, partial) : await withResizes(draftCluster(snapshot), api);
   const pods = await readImpactModel(draft, api, allWorkloads);
   const plan = partial ? planKnownNodes(draft, partial, pods) : planCluster(draft, pods);
-  return planDrains(plan, await readPodsOn(nodesToInspect(plan), api, execution?.clock));
+  const podsByNode = await readPodsOn(nodesToInspect(plan), api, execution?.clock);
+  return planDrains(plan, podsByNode, await readPodStops(plan, podsByNode, api));
 }

@@ -70,7 +70,7 @@ export function pass(nodes, machines, config, options?) {
   const snapshot = snapshotOf(nodes, machines, config, options);
   const { context } = snapshot;
   const draft = planCluster(draftCluster(snapshot), options?.pods ?? NO_PODS);
-  const plan = planDrains(draft, new Map(nodesToInspect(draft).map((name) => [name, []])));
+  const plan = planDrains(draft, new Map(nodesToInspect(draft).map((name) => [name, []])), []);
   const due = plan.nodes.filter((one) => needsWrite(one, context));
   const byName = new Map(nodes.map((node) => [node.metadata.name, node]));
   for (const one of due) {

@@ -119,6 +119,10 @@ function lossesOf({ metadata: { annotations = {}, ownerReferences }, spec }: Wir
 /** The kubelet also gives these as reasons, for a pod that ran out of time or a machine that shut down. */
 const OTHER_ENDS = ['DeadlineExceeded', 'Terminated', 'NodeShutdown'];
 
+/** A pod is also evicted for going over a storage limit of its own. */
+export const isOwnEnd = (reason: string, message: string): boolean =>
+  OTHER_ENDS.includes(reason) || (reason === 'Evicted' && !message.includes('The node'));
+
 const timeOf = (text = ''): number => Date.parse(text) || 0;
 
 type Health = Pick<Pod, 'phase' | 'ready' | 'readyChangedAt' | 'hasRestarted' | 'stoppedFor'>;
@@ -126,14 +130,12 @@ type Health = Pick<Pod, 'phase' | 'ready' | 'readyChangedAt' | 'hasRestarted' | 
 function healthOf(status: WirePod['status'] = {}): Health {
   const { phase = 'Pending', reason = '', message = '' } = status;
   const ready = status.conditions?.find(({ type }) => type === 'Ready');
-  // A pod is also evicted for going over a storage limit of its own.
-  const isOwnEnd = OTHER_ENDS.includes(reason) || (reason === 'Evicted' && !message.includes('The node'));
   return {
     phase,
     ready: ready?.status === 'True',
     readyChangedAt: timeOf(ready?.lastTransitionTime),
     hasRestarted: status.containerStatuses?.some(({ restartCount }) => restartCount) ?? false,
-    stoppedFor: phase === 'Failed' && reason && !isOwnEnd ? reason : undefined,
+    stoppedFor: phase === 'Failed' && reason && !isOwnEnd(reason, message) ? reason : undefined,
   };
 }
 

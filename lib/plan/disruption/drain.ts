@@ -1,5 +1,6 @@
 // The last stage of planning. With each node's pods at hand, it takes the next step of its maintenance and of its
 // kubelet change. Both empty a node in the same way.
+import type { PodStop } from '../../model/k8s/pod-stop.ts';
 import type { Pod } from '../../model/k8s/pod.ts';
 import { CORDON, type DrainState } from '../../model/stored/ownership.ts';
 import type { KubeletConfig } from '../../rules/kubelet.ts';
@@ -29,7 +30,7 @@ export function nodesToInspect(plan: ClusterPlan): string[] {
 }
 
 /** Completes a plan with its drains, its final pointers, and the ConfigMaps that those name. */
-export function planDrains(plan: ClusterPlan, podsByNode: PodsByNode): ClusterPlan {
+export function planDrains(plan: ClusterPlan, podsByNode: PodsByNode, stops?: PodStop[]): ClusterPlan {
   const { context } = plan.snapshot;
   if (context.readOnly) return plan;
   const drains: Drain[] = [];
@@ -40,7 +41,7 @@ export function planDrains(plan: ClusterPlan, podsByNode: PodsByNode): ClusterPl
     const one = revise(before, maintenance && { maintenance }, context);
     if (!plan.rollout.states.has(one.node.name)) return one;
     if (pods instanceof Error) return needsPods(one, plan) ? withoutPointer(one, pods, context) : one;
-    const step = kubeletStep(one, pods, plan);
+    const step = kubeletStep(one, { pods, stops }, plan);
     if (step.drain && !drain) drains.push(step.drain);
     return step.pointer === one.decision.pointer ? one : revise(one, { pointer: step.pointer }, context);
   });

@@ -12,7 +12,7 @@ import { podsToLeave } from '../disruption/leaving.ts';
 import { fitsNode } from '../impact/impact.ts';
 import type { ClusterPlan, Drain } from '../snapshot.ts';
 import { isRevert } from './node-state.ts';
-import { judgePods, startWatching } from './pod-health.ts';
+import { judgePods, mayHaveLostPods, startWatching, type Evidence } from './pod-health.ts';
 import { agentState, isOverdue, pointerId, progressOf } from './progress.ts';
 
 interface Step {
@@ -43,14 +43,20 @@ export function needsPods(one: NodePlan, plan: ClusterPlan): boolean {
     : stage !== undefined;
 }
 
+/** The verdict on this node needs the kubelet's Events as well. */
+export function needsPodStops(one: NodePlan, pods: Pod[], plan: ClusterPlan): boolean {
+  const { pointer } = one.node;
+  return pointer !== undefined && stageOf(one, plan) === 'verdict' && mayHaveLostPods(pointer, pods);
+}
+
 /** `pods` is undefined if they were not read. */
-export function kubeletStep(one: NodePlan, pods: Pod[] | undefined, plan: ClusterPlan): Step {
+export function kubeletStep(one: NodePlan, { pods, stops }: Partial<Evidence>, plan: ClusterPlan): Step {
   const [{ node, decision }, stage] = [one, stageOf(one, plan)];
   if (needsPods(one, plan) && !pods) return { pointer: undefined };
   if (decision.pointer) return handOut(one, decision.pointer, stage && pods, plan);
   if (!node.pointer || decision.pointer === null) return { pointer: decision.pointer };
   if (stage === 'drain') return drainStep(node, node.pointer, pods ?? [], plan);
-  if (stage === 'verdict') return { pointer: verdict(node, node.pointer, pods ?? [], plan) };
+  if (stage === 'verdict') return { pointer: verdict(node, node.pointer, { pods: pods ?? [], stops }, plan) };
 
   const phase = plan.rollout.states.get(node.name)?.phase;
   if (node.pointer.drain === 'started' && phase === 'skipped')
@@ -119,9 +125,12 @@ function drainStep(node: Node, pointer: Pointer, pods: Pod[], plan: ClusterPlan)
 }
 
 /** Harm ends the soak early. To the agent, the way back is a change like any other. */
-function verdict(node: Node, pointer: Pointer, pods: Pod[], plan: ClusterPlan): Pointer | undefined {
+function verdict(node: Node, pointer: Pointer, evidence: Evidence, plan: ClusterPlan): Pointer | undefined {
   const { cluster, now } = plan.snapshot.context;
-  const found = judgePods(node, pointer, pods, { now, isOverdue: isOverdue(pointer, cluster.rollout, now) });
+  const found = judgePods(node, pointer, evidence, {
+    now,
+    isOverdue: isOverdue(pointer, cluster.rollout, now),
+  });
   if (typeof found === 'string')
     return found === 'well' && agentState(node) === 'applied'
       ? { ...pointer, watching: undefined }

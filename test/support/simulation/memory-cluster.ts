@@ -14,6 +14,7 @@ export class MemoryCluster extends KubeApi {
   daemonsets = [];
   poddisruptionbudgets = [];
   configmaps = [];
+  events = [];
   /** Each as `METHOD path`, with a pod listing's field selector. */
   requests: string[] = [];
   /** Sees each request first. It may wait, or throw what the client would. `proceed` carries the request out. */

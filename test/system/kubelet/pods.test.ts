@@ -15,6 +15,7 @@ import { importImage } from '../../support/sandbox-image.ts';
 import { addNamespace, addPod, appsIn, list, podsIn, templated } from '../impact/objects.ts';
 
 let world, cluster, stop, a, b, milliCpus, original;
+const agents = {};
 const pods = (app) => list(cluster, podsIn('shop'), { labelSelector: `app=${app}` });
 const isReady = ({ status }) =>
   status.conditions?.some((one) => one.type === 'Ready' && one.status === 'True');
@@ -44,7 +45,7 @@ beforeAll(async () => {
   world = await startClusters(['lab']);
   [cluster] = world.clusters;
   [a, b] = [await startKubeletNode(cluster, 'a'), await startKubeletNode(cluster, 'b')];
-  stop = await startControlPlane(world, cluster, ['replicaset']);
+  stop = await startControlPlane(world, cluster, ['replicaset', 'statefulset']);
   await addNamespace(cluster, 'shop');
   for (const node of [a, b]) {
     await importImage(node.runtime, SANDBOX_IMAGE, {
@@ -52,7 +53,7 @@ beforeAll(async () => {
       programs: { ...SLEEPING.programs, test: '/usr/bin/test' },
     });
     await cluster.patchNode(node.name, { spec: { taints: null } });
-    node.startAgent();
+    agents[node.name] = node.startAgent();
     await handOver(cluster, node.name).reaches(undefined, 'idle');
   }
   original = (await cluster.node('b')).status.allocatable;
@@ -91,6 +92,33 @@ it('rolls back a change that the pods do not bear, on the canary alone', { timeo
   ]);
   await allReady('fussy', 2);
   expect([(await a.configz()).containerLogMaxFiles, a.restarts(), b.restarts()]).toEqual([5, 2, 0]);
+  await cluster.call('DELETE', podsIn('shop'));
+  expect((await run('apply', [], '--wait')).status).toBe(0);
+});
+
+it('sees a rejected pod that its StatefulSet has already deleted', { timeout: 240_000 }, async () => {
+  const rules = [rule('logs', { kubelet: { containerLogMaxFiles: 8 } })];
+  const spec = templated('db', sleeper({}, { nodeSelector: { disk: 'fast' } }));
+  await cluster.patchNode('a', { metadata: { labels: { disk: 'fast' } } });
+  await cluster.call('POST', appsIn('shop', 'statefulsets'), { metadata: { name: 'db' }, spec });
+  await allReady('db', 1);
+  const [{ metadata }] = await pods('db');
+
+  // The label goes once the pods have been checked, so nothing can predict that the kubelet will reject this one.
+  const restarts = b.restarts();
+  await agents.a.stop();
+  await run('apply', rules);
+  await cluster.patchNode('a', { metadata: { labels: { disk: null } } });
+  a.startAgent();
+  await eventually(async () => expect((await pods('db'))[0].metadata.uid).not.toBe(metadata.uid), 90_000);
+
+  const { status, json } = await run('apply', rules, '--wait');
+  expect([status, json.clusters[0].nodes[0].problems, b.restarts()]).toMatchObject([
+    1,
+    [{ code: 'kubelet-failed', message: expect.stringContaining('shop/db-0 was stopped (NodeAffinity)') }],
+    restarts,
+  ]);
+  await cluster.call('DELETE', appsIn('shop', 'statefulsets'));
   await cluster.call('DELETE', podsIn('shop'));
   expect((await run('apply', [], '--wait')).status).toBe(0);
 });

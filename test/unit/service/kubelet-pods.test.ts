@@ -1,5 +1,6 @@
 // Kubelet changes and the pods: room before the restart, and health after it.
 import { describe, expect, it } from 'vitest';
+import { ClusterError } from '../../../lib/kubernetes/errors.ts';
 import { fleet, names, rule } from '../../support/documents.ts';
 import { HOUR, MINUTE, SECOND } from '../../support/simulation/simulation.ts';
 import { synced } from '../../support/simulation/synced.ts';
@@ -171,6 +172,79 @@ describe('after the restart', () => {
     fra.deleteNode('n0');
     await agents(5 * MINUTE);
     expect([restarts.length, await kubelet()]).toMatchObject([2, { failed: 1 }]);
+  });
+
+  const warning = (sim, { metadata }, host, reason, message = '') => ({
+    metadata: { creationTimestamp: at(sim) },
+    involvedObject: metadata,
+    source: { host },
+    reason,
+    message,
+  });
+  const successor = (name) => ({ metadata: { namespace: 'default', name, uid: name } });
+
+  it.each([
+    ['the canary', 0],
+    ['a later node', 1],
+  ])('a rejected pod that is deleted before anyone looks fails %s', async (_, index) => {
+    const { sim, fra, pushAlso, agents, restarts, failure } = await site(4);
+    fra.addPods('StatefulSet/db', names(4));
+    await pushAlso(HARMLESS);
+    await agents(5 * MINUTE, (name, revision) => {
+      if (revision && name === `n${index}`)
+        fra.events.push(warning(sim, fra.pods.splice(index, 1)[0], name, 'TopologyAffinityError'));
+    });
+    expect(restarts.slice(index)).toMatchObject([
+      { name: `n${index}` },
+      { name: `n${index}`, revision: null },
+    ]);
+    expect(await failure()).toContain(`pod default/db-${index} was stopped (TopologyAffinityError)`);
+  });
+
+  it('a new pod that the canary rejects counts, unless it was rejecting the likes of it before', async () => {
+    const { sim, fra, pushAlso, agents, failure } = await site(2);
+    fra.addPods('ReplicaSet/web', names(2));
+    fra.events.push(warning(sim, successor('logs-a'), 'n0', 'OutOfcpu'));
+    await sim.advance(MINUTE);
+    await pushAlso(HARMLESS);
+    await agents(MINUTE, () =>
+      fra.events.push(...['logs-b', 'cni-a'].map((name) => warning(sim, successor(name), 'n0', 'OutOfcpu'))),
+    );
+    expect(await failure()).toMatch(/because pod default\/cni-a was stopped \(OutOfcpu\)[^,]*$/);
+  });
+
+  it('a pod that is deleted for reasons of its own does not count, whatever else the kubelets say', async () => {
+    const { sim, fra, pushAlso, agents, kubelet } = await site(2);
+    fra.addPods('ReplicaSet/web', ['n0', 'n0', 'n0']);
+    await pushAlso(HARMLESS);
+    const [probed, greedy] = fra.pods;
+    await agents(MINUTE, () => {
+      fra.pods = [];
+      fra.events.push(
+        warning(sim, probed, 'n0', 'Unhealthy'),
+        warning(sim, greedy, 'n0', 'Evicted', 'Usage of EmptyDir volume "v" exceeds the limit'),
+        warning(sim, successor('db-0'), 'elsewhere', 'OutOfcpu'),
+      );
+    });
+    expect(await kubelet()).toMatchObject({ upToDate: 2, failed: 0 });
+  });
+
+  it.each([
+    ['forbidden', 2],
+    ['timeout', 0],
+  ])('where Events give "%s", %i nodes pass at once, and labels flow', async (fault, upToDate) => {
+    const { sim, fra, pushAlso, agents, kubelet } = await site(2);
+    fra.addPods('ReplicaSet/web', names(2));
+    fra.intercept = ({ path }) => {
+      if (path === '/api/v1/events') throw new ClusterError('fra', fault, 'no');
+    };
+    await pushAlso(HARMLESS);
+    await agents(MINUTE);
+    await pushAlso(HARMLESS, rule('tier', { labels: { 'example.com/tier': 'gold' } }));
+    expect([await kubelet(), fra.withLabel('example.com/tier')]).toMatchObject([{ upToDate }, names(2)]);
+    await agents(15 * MINUTE);
+    await sim.advance(MINUTE);
+    expect(await kubelet()).toMatchObject({ upToDate: 2, failed: 0 });
   });
 
   it('goes on after a retry, a changed rule, or a revert', async () => {
