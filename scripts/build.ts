@@ -1,4 +1,5 @@
 // Builds everything into dist/, or only the parts that are named: `build.ts cli`.
+import { memoize } from 'es-toolkit';
 import { build, transform, type BuildOptions, type Plugin } from 'esbuild';
 import { mkdir, readFile, readdir, rm, writeFile } from 'node:fs/promises';
 import { basename, dirname, join, resolve } from 'node:path';
@@ -19,20 +20,20 @@ const withoutGeneratedClient: Plugin = {
   },
 };
 
-/** These weigh most in the bundles, and no stack trace of ours passes through them, so their names may go. */
+const minified = memoize(async (path: string) => ({
+  contents: (await transform(await readFile(path, 'utf8'), { minifyIdentifiers: true })).code,
+}));
+
+/** Only our own names are of use in a stack trace, so a function's libraries lose theirs. */
 const smallLibraries: Plugin = {
   name: 'small-libraries',
   setup(plugin) {
-    const filter =
-      /node_modules[\\/](re2js|js-yaml|ip-address|socks|zod|jsonpath-plus|oauth4webapi|openid-client|@smithy|@aws-sdk|@aws-lambda-powertools)[\\/].*\.m?js$/;
-    plugin.onLoad({ filter }, async ({ path }) => ({
-      contents: (await transform(await readFile(path, 'utf8'), { minifyIdentifiers: true })).code,
-    }));
+    plugin.onLoad({ filter: /node_modules[\\/].*\.[cm]?js$/ }, ({ path }) => minified(path));
   },
 };
 
 const common: BuildOptions = {
-  plugins: [withoutGeneratedClient, smallLibraries],
+  plugins: [withoutGeneratedClient],
   bundle: true,
   platform: 'node',
   target: 'node20',
@@ -79,13 +80,14 @@ const dynaliteActions: Plugin = {
 };
 
 /**
- * An inventory source loads its client with `import()`, which keeps it out of the CLI's start. In a function that
- * would defeat tree shaking, so the import is made static. Only the sweep gets a source's `pull.ts`.
+ * An inventory source, or EKS, loads its client with `import()`, which keeps it out of the CLI's start. In a function
+ * that would defeat tree shaking, so the import is made static. Only the sweep gets a source's `pull.ts`.
  */
-const sourceClients = (isSweep: boolean): Plugin => ({
-  name: 'source-clients',
+const staticClients = (isSweep: boolean): Plugin => ({
+  name: 'static-clients',
   setup(plugin) {
-    plugin.onLoad({ filter: /inventory[\\/]sources[\\/]\w+[\\/]index\.ts$/ }, async ({ path }) => {
+    const filter = /(inventory[\\/]sources[\\/]\w+[\\/]index|clusters[\\/]credentials)\.ts$/;
+    plugin.onLoad({ filter }, async ({ path }) => {
       const imports = new Set<string>();
       const text = (await readFile(path, 'utf8')).replace(/import\('\.\/(\w+)\.ts'\)/g, (_, name: string) => {
         if (name === 'pull' && !isSweep) return `Promise.reject(new Error('only the sweep lists sources'))`;
@@ -97,6 +99,16 @@ const sourceClients = (isSweep: boolean): Plugin => ({
   },
 });
 
+/** Lambda gives a function its credentials in the environment, so the SDK's search for others can go. */
+const lambdaCredentials: Plugin = {
+  name: 'lambda-credentials',
+  setup(plugin) {
+    plugin.onLoad({ filter: /credential-provider-node[\\/]dist-es[\\/]index\.js$/ }, () => ({
+      contents: `export { fromEnv as defaultProvider } from '@aws-sdk/credential-provider-env';`,
+    }));
+  },
+};
+
 async function functions(): Promise<void> {
   const names = (await readdir('functions')).map((file) => basename(file, '.ts'));
   const bundleOne = (name: string): Promise<void> =>
@@ -104,7 +116,7 @@ async function functions(): Promise<void> {
       ...common,
       entryPoints: { [`${name}/index`]: `functions/${name}.ts` },
       outdir: 'dist/functions',
-      plugins: [...(common.plugins ?? []), sourceClients(name === 'sweep')],
+      plugins: [withoutGeneratedClient, lambdaCredentials, smallLibraries, staticClients(name === 'sweep')],
     });
   await Promise.all(names.map(bundleOne));
 }
@@ -118,7 +130,7 @@ async function cli(): Promise<void> {
     splitting: true,
     // dynalite loads a native store that `dev` never uses, since its table is in memory.
     alias: { level: 'memory-level' },
-    plugins: [...(common.plugins ?? []), dynaliteActions],
+    plugins: [withoutGeneratedClient, dynaliteActions],
   });
 }
 
