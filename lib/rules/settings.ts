@@ -74,15 +74,13 @@ export function addRuleSettings(into: Settings, subject: Subject, matched: Match
     if ('failure' in entry) {
       freeze(into, id, entry.code, entry.failure);
     } else {
-      const once =
-        kindOf(id) === 'taint' && entry.rule.settings.some((setting) => setting.id === id && setting.once);
-      want(into, id, {
-        value: entry.value,
-        rule: entry.rule.title,
-        ruleName: entry.rule.name,
-        once,
-        isTransient: entry.rule.readsConditions || undefined,
-      });
+      const { rule, value } = entry;
+      // The rare fields are added only where they apply, since a large cluster keeps millions of these.
+      const wanted: Wanted = { value, rule: rule.title, ruleName: rule.name };
+      if (kindOf(id) === 'taint' && rule.settings.some((one) => one.id === id && one.once))
+        wanted.once = true;
+      if (rule.readsConditions) wanted.isTransient = true;
+      want(into, id, wanted);
     }
   }
   if (unnamed.length + removers.length > 0) freezeOrRemoveOthers(into, unnamed, removerOf, node);

@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import pMap from 'p-map';
 import * as z from 'zod';
+import { labelCountsSchema, type ClusterLabelCounts } from '../model/stored/guard.ts';
 import {
   bindingSchema,
   controlSchema,
@@ -30,25 +31,42 @@ import { hashText } from '../util/hash.ts';
 import { groupBy } from '../util/lists.ts';
 import type { Key } from './item.ts';
 import { Store } from './store.ts';
+import type { Query } from './table.ts';
 
 export type Tick = z.infer<typeof tickSchema>;
 
 /** An event reads one part of its cluster's node index, and a pass rewrites only the parts that changed. */
 const indexPart = (key: string): string => hashText(key, 1);
 
+const labelCountKeys = (name: string): [Key, Key] => [
+  [`cluster#${name}`, 'census'],
+  [`cluster#${name}`, 'open-census'],
+];
+
+/** What a full pass compares its own results with. */
+interface LastResults {
+  report: ClusterReport;
+  watch?: WatchState;
+  counts: Record<keyof ClusterLabelCounts, unknown>;
+}
+
 export class ClusterStore extends Store {
   async get(name: string): Promise<ClusterEntry> {
-    const parts = await this.table.getMany(
+    const [status = {}, control = {}, binding] = await this.#values(
       ['status', 'control', 'links'].map((pk): Key => [pk, name]),
-      z.unknown(),
     );
-    const part = (pk: string): unknown => parts.find(({ key }) => key[0] === pk)?.value;
     return {
       name,
-      status: statusSchema.parse(part('status') ?? {}),
-      control: controlSchema.parse(part('control') ?? {}),
-      binding: bindingSchema.optional().parse(part('links')),
+      status: statusSchema.parse(status),
+      control: controlSchema.parse(control),
+      binding: bindingSchema.optional().parse(binding),
     };
+  }
+
+  /** In one request, and in the order of the keys. */
+  async #values(keys: Key[], query?: Query): Promise<unknown[]> {
+    const items = await this.table.getMany(keys, z.unknown(), query);
+    return keys.map((wanted) => items.find(({ key }) => isDeepStrictEqual(key, wanted))?.value);
   }
 
   /** Every cluster that was found, or has had an event. An unreadable item affects only its own cluster. */
@@ -130,6 +148,38 @@ export class ClusterStore extends Store {
 
   async saveReport(name: string, report: ClusterReport): Promise<void> {
     await this.table.put([`cluster#${name}`, 'report'], report);
+  }
+
+  async labelCounts(name: string): Promise<ClusterLabelCounts> {
+    const [all = [], open = []] = await this.#values(labelCountKeys(name));
+    return { all: labelCountsSchema.parse(all), open: labelCountsSchema.parse(open) };
+  }
+
+  async saveLabelCounts(
+    name: string,
+    before: LastResults['counts'],
+    after: ClusterLabelCounts,
+  ): Promise<void> {
+    const [all, open] = labelCountKeys(name);
+    await Promise.all([
+      isDeepStrictEqual(before.all, after.all) || this.table.put(all, after.all),
+      isDeepStrictEqual(before.open, after.open) || this.table.put(open, after.open),
+    ]);
+  }
+
+  /** Damaged label counts pass for absent, so that the pass replaces them. */
+  async lastResults(name: string): Promise<LastResults> {
+    const keys: Key[] = [[`cluster#${name}`, 'report'], ['watches', name], ...labelCountKeys(name)];
+    const [report = {}, watch, all, open] = await this.#values(keys, {
+      onUnreadable([, sk], failure) {
+        if (!sk.endsWith('census')) throw failure;
+      },
+    });
+    return {
+      report: clusterReportSchema.parse(report),
+      watch: watchStateSchema.optional().parse(watch),
+      counts: { all, open },
+    };
   }
 
   async check(name: string): Promise<CheckResult | undefined> {

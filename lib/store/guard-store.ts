@@ -5,12 +5,10 @@ import {
   approvalSchema,
   disruptionsSchema,
   heldSchema,
-  labelCountsSchema,
   type Approval,
   type Dated,
   type Disruption,
   type Held,
-  type LabelCounts,
 } from '../model/stored/guard.ts';
 import { clusterReportSchema, type ClusterStatus } from '../model/stored/status.ts';
 import { DAY } from '../util/duration.ts';
@@ -38,23 +36,6 @@ export class GuardStore extends Store {
     // They outlast any hold that could still need them.
     const options = { expiresAt: now + 90 * DAY };
     await this.table.put([`disruptions#${cluster}`, `${timeKey(now)}#${randomUUID()}`], disruptions, options);
-  }
-
-  /** How many nodes have each label: among all nodes, and among those that take pods. */
-  async labelCounts(cluster: string): Promise<Record<'all' | 'open', LabelCounts>> {
-    const items = await this.table.getMany(
-      ['census', 'open-census'].map((sk): Key => [`cluster#${cluster}`, sk]),
-      labelCountsSchema,
-    );
-    const counts = (sk: string): LabelCounts => items.find(({ key }) => key[1] === sk)?.value ?? [];
-    return { all: counts('census'), open: counts('open-census') };
-  }
-
-  async saveLabelCounts(cluster: string, { all, open }: Record<'all' | 'open', LabelCounts>): Promise<void> {
-    await Promise.all([
-      this.table.put([`cluster#${cluster}`, 'census'], all),
-      this.table.put([`cluster#${cluster}`, 'open-census'], open),
-    ]);
   }
 
   /** The holds that a cluster's status sums up. */

@@ -44,8 +44,12 @@ export class Table {
   }
 
   /** The keys must be distinct. */
-  async getMany<T>(keys: Key[], schema: z.ZodType<T>): Promise<Stored<T>[]> {
-    return this.#decode(await this.#items.getMany(keys), schema);
+  async getMany<T>(
+    keys: Key[],
+    schema: z.ZodType<T>,
+    query?: Pick<Query, 'onUnreadable'>,
+  ): Promise<Stored<T>[]> {
+    return this.#decode(await this.#items.getMany(keys), schema, query);
   }
 
   async query<T>(pk: string, schema: z.ZodType<T>, query: Query = {}): Promise<Stored<T>[]> {

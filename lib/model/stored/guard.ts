@@ -71,3 +71,6 @@ export const heldSchema = openObject({
 });
 
 export type Held = z.infer<typeof heldSchema>;
+
+/** How many nodes have each label: among all nodes, and among those that take pods. */
+export type ClusterLabelCounts = Record<'all' | 'open', LabelCounts>;

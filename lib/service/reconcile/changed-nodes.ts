@@ -36,7 +36,7 @@ export async function syncChangedNodes(
   watch: WatchState,
 ): Promise<boolean> {
   const { invocation, cluster } = wakeUp;
-  const { inventory, clusters, guard, clock } = invocation;
+  const { inventory, clusters, clock } = invocation;
   const { rulebook } = cluster;
   const isPlaced =
     rulebook.cluster.failureDomains.length + poolsOf(rulebook.config, rulebook.cluster).length > 0;
@@ -49,7 +49,7 @@ export async function syncChangedNodes(
     inventory.copies(cluster.names),
     clusters.index(cluster.name),
     clusters.directory(cluster.name),
-    guard.labelCounts(cluster.name),
+    clusters.labelCounts(cluster.name),
   ]);
   if (directory.size !== cluster.status.counts.nodes) return false;
   const known: Known = { copies, index, directory, read: new Map() };

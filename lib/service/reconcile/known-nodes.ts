@@ -2,7 +2,7 @@ import { uniq } from 'es-toolkit';
 import pMap from 'p-map';
 import { heldKeysOf } from '../../fleet/rollback.ts';
 import { getNode } from '../../kubernetes/nodes.ts';
-import type { LabelCounts } from '../../model/stored/guard.ts';
+import type { ClusterLabelCounts } from '../../model/stored/guard.ts';
 import { nodeOfKey } from '../../model/stored/items.ts';
 import { recordOf } from '../../plan/diff/node.ts';
 import { holdersFromCounts } from '../../plan/guard/label-holders.ts';
@@ -31,7 +31,7 @@ export async function syncKnownNodes(
   pass: Pass,
   events: PendingChange[],
 ): Promise<PendingChange[] | undefined> {
-  const { inventory, clusters, guard, clock } = pass.invocation;
+  const { inventory, clusters, clock } = pass.invocation;
   const { name, names } = pass.cluster;
   const changed = uniq(events.map(({ key }) => key)).filter((key) => nodeOfKey(key) === undefined);
   if (changed.length === 0) return events;
@@ -39,7 +39,7 @@ export async function syncKnownNodes(
   const [copies, index, counts] = await Promise.all([
     inventory.copies(names, changed),
     clusters.index(name, changed),
-    guard.labelCounts(name),
+    clusters.labelCounts(name),
   ]);
   const nodeNames = recordsAmong(copies).flatMap(({ key }) => index.get(key)?.[0] ?? []);
   const nodes = (await pMap(nodeNames, (node) => getNode(pass.api, node))).filter(
@@ -63,7 +63,7 @@ export function partialView(
   { status, rulebook }: StoredCluster,
   changed: string[],
   index: NodeIndex,
-  counts: Record<'all' | 'open', LabelCounts>,
+  counts: ClusterLabelCounts,
   readAt: number,
 ): PartialView {
   // The counts know nothing of later losses, so they hold only while the guard's window has all of those.

@@ -29,10 +29,9 @@ export async function saveResults(
   const { invocation, cluster } = pass;
   const { clusters, guard, history, clock } = invocation;
   const { context } = summary.plan.snapshot;
-  const [earlier, directory, watch] = await Promise.all([
-    clusters.report(cluster.name),
+  const [{ report: earlier, watch, counts }, directory] = await Promise.all([
+    clusters.lastResults(cluster.name),
     clusters.directory(cluster.name),
-    clusters.watchState(cluster.name),
   ]);
   const { status, delays } = buildStatus(summary, cluster, {
     startedAt,
@@ -58,7 +57,7 @@ export async function saveResults(
   await Promise.all([
     clusters.saveIndex(cluster.name, index, indexOf(known, context, heldNodes(summary.plan.guard))),
     clusters.saveDirectory(cluster.name, directory, directoryOf(summary)),
-    guard.saveLabelCounts(cluster.name, {
+    clusters.saveLabelCounts(cluster.name, counts, {
       all: countLabels(nodes),
       open: countLabels(nodes.filter((node) => isOpen(node))),
     }),
