@@ -50,11 +50,11 @@ function draftIndexed(snapshot: Snapshot, index: NodeIndex): Draft {
 
 /**
  * Lets disruptive changes through only if the guard passes them all, since holding is for the whole cluster's plan.
- * On a node that is part of a standing hold, only a repair goes ahead.
+ * What belongs to a standing hold stays out of the write.
  */
 export function planKnownNodes(draft: Draft, partial: PartialView, pods: PodView): ClusterPlan {
   const { context } = draft.snapshot;
-  const { changes, onHeldNodes } = changesToJudge(draft.nodes, partial.heldKeys);
+  const { changes, ofHolds } = changesToJudge(draft.nodes, partial.heldKeys);
   const { holders } = partial;
   const judged =
     holders && isJudgeable(draft, changes, partial, pods)
@@ -62,7 +62,7 @@ export function planKnownNodes(draft: Draft, partial: PartialView, pods: PodView
       : undefined;
   const guard = judged?.holds.length === 0 && judged.deferred.size === 0 ? judged : undefined;
 
-  const waiting = groupBy(onHeldNodes, ({ node }) => node);
+  const waiting = groupBy(ofHolds, ({ node }) => node);
   const changing = new Set(changes.map(({ node }) => node));
   const nodes = draft.nodes.flatMap((plan) => {
     const { name } = plan.node;

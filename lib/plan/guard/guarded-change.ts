@@ -5,6 +5,7 @@ import { DELETION_TAINTS, NO_LOAD_BALANCER, isOutOfService } from '../../model/k
 import type { Node } from '../../model/k8s/node.ts';
 import { keyOf, kindOf, taintOf } from '../../model/stored/ownership.ts';
 import { compareText, hashText } from '../../util/hash.ts';
+import { groupBy } from '../../util/lists.ts';
 import { changeKey, shuts, type Change } from '../diff/changes.ts';
 import type { NodePlan } from '../diff/node.ts';
 
@@ -98,17 +99,22 @@ export function isCompanion(other: GuardedChange, change: GuardedChange): boolea
 export const needsAllNodes = (change: GuardedChange): boolean =>
   !alwaysFlows(change) && (isClosing(change) || leavesLoadBalancers(change));
 
-/** The changes that the guard is to judge. The fast path leaves a held node's to a full pass, but for its repairs. */
+/** Errs towards yes: two keys that no rule sets any more may have had the same rule. */
+const mayBeHalves = (one: GuardedChange, other: GuardedChange): boolean =>
+  isCompanion(one, other) ||
+  isCompanion(other, one) ||
+  (one.cause === 'no-rule' && other.cause === 'no-rule');
+
+/** The changes that the guard is to judge. The fast path leaves those of a hold to a full pass, with their other halves. */
 export function changesToJudge(
   plans: readonly NodePlan[],
   heldKeys: string[] = [],
-): Record<'changes' | 'onHeldNodes', GuardedChange[]> {
+): Record<'changes' | 'ofHolds', GuardedChange[]> {
   const all = guardedChanges(plans);
   const joinsHold = joins(heldKeys);
-  const held = new Set(all.filter(joinsHold).map(({ node }) => node));
-  const [onHeldNodes, changes] = partition(
-    all,
-    (change) => held.has(change.node) && (joinsHold(change) || !isClosing(change)),
-  );
-  return { changes, onHeldNodes };
+  const held = groupBy(all.filter(joinsHold), ({ node }) => node);
+  const isHalf = (change: GuardedChange): boolean =>
+    !isClosing(change) && (held.get(change.node)?.some((other) => mayBeHalves(change, other)) ?? false);
+  const [ofHolds, changes] = partition(all, (change) => joinsHold(change) || isHalf(change));
+  return { changes, ofHolds };
 }

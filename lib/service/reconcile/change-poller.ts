@@ -6,8 +6,11 @@ import type { Pass } from './pass.ts';
 
 const idOf = ({ cluster, key }: PendingChange): string => `${cluster}\n${key}`;
 
-/** A pass that has lasted a second looks for events this often, and for all else once a second. */
+/** A pass looks for events this often, and for all else once a second. */
 const EVENT_INTERVAL = SECOND / 4;
+
+/** A smaller cluster's pass is mostly over within a second, and spares the table until then. */
+const LARGE_CLUSTER = 1000;
 
 /** Checks the table while a full pass works: for new events, a pause, or newer rules. */
 export class ChangePoller {
@@ -42,10 +45,15 @@ export class ChangePoller {
     return events;
   }
 
-  /** Waits for new events, or for `end`, and says whether the events came first. */
-  bringsEventsBefore(end: Promise<unknown>): Promise<boolean> {
-    const found = new Promise<true>((resolve) => (this.#onNewEvents = resolve));
-    return Promise.race([end.then(() => false), found]);
+  /** Calls `serve` whenever there are new events, until `work` is done or `serve` returns false. */
+  async serveDuring(work: Promise<unknown>, serve: () => Promise<boolean>): Promise<void> {
+    const ended = Promise.allSettled([work]).then(() => false);
+    const nextEvents = (): Promise<boolean> => new Promise((resolve) => (this.#onNewEvents = resolve));
+    try {
+      while (await Promise.race([ended, this.hasNewEvents || nextEvents()])) if (!(await serve())) break;
+    } finally {
+      await ended;
+    }
   }
 
   async during<T>(work: () => Promise<T>): Promise<T> {
@@ -53,7 +61,8 @@ export class ChangePoller {
     const pollUntilDone = async (): Promise<void> => {
       const { clock } = this.#pass.invocation;
       let checkedAt = clock.now();
-      for (let pause = SECOND; ; pause = EVENT_INTERVAL) {
+      const isLarge = this.#pass.cluster.status.counts.nodes > LARGE_CLUSTER;
+      for (let pause = isLarge ? EVENT_INTERVAL : SECOND; ; pause = EVENT_INTERVAL) {
         await clock.sleep(pause, done.signal);
         const isDue = clock.now() >= checkedAt + SECOND;
         if (isDue) checkedAt = clock.now();

@@ -49,9 +49,19 @@ export class ClusterCache {
 
   /** Reads the machines and Nodes that have had an event since the last call, and returns those events. */
   async readNewEvents(): Promise<PendingChange[]> {
-    const { invocation, cluster } = this.#pass;
     const events = this.#poller.take();
-    const keys = new Set(events.map(({ key }) => key));
+    await this.#readAgain(new Set(events.map(({ key }) => key)));
+    return events;
+  }
+
+  /** For events that were served while the cluster was being listed. */
+  catchUp(events: PendingChange[]): Promise<void> {
+    const nodes = events.flatMap(({ key }) => this.index.get(key)?.[0] ?? []);
+    return this.#readAgain(new Set([...events.map(({ key }) => key), ...nodes.map(nodeKey)]));
+  }
+
+  async #readAgain(keys: Set<string>): Promise<void> {
+    const { invocation, cluster } = this.#pass;
     const [names, machines] = [
       [...keys].flatMap((key) => nodeOfKey(key) ?? []),
       [...keys].filter((key) => nodeOfKey(key) === undefined),
@@ -62,7 +72,6 @@ export class ClusterCache {
     for (const [name, { plan }] of this.failed) {
       if ([...machineKeysOf(plan), nodeKey(name)].some((key) => keys.has(key))) this.failed.delete(name);
     }
-    return events;
   }
 
   update(outcome: Outcome): void {

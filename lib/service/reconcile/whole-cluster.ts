@@ -14,7 +14,7 @@ import type { ReadAhead } from '../../sync/sync.ts';
 import { SECOND } from '../../util/duration.ts';
 import { ChangePoller } from './change-poller.ts';
 import { ClusterCache } from './cluster-cache.ts';
-import { mayUseFastPath, servedMachines } from './known-nodes.ts';
+import { mayUseFastPath, servedMachines, syncKnownNodes } from './known-nodes.ts';
 import type { Pass } from './pass.ts';
 import { decidePlacement } from './placement.ts';
 
@@ -39,7 +39,7 @@ export function syncWholeCluster(pass: Pass, events: PendingChange[]): Promise<W
   const poller = new ChangePoller(pass, events);
   const shouldStop = (): boolean => poller.shouldAbort || invocation.clock.now() > invocation.deadline;
   return poller.during(async () => {
-    const cache = await ClusterCache.read(pass, poller);
+    const cache = await readWhileServing(pass, poller);
     const hooks: Partial<Execution> = {
       shouldStop,
       onOutcome: (outcome) => cache.update(outcome),
@@ -68,6 +68,29 @@ export function syncWholeCluster(pass: Pass, events: PendingChange[]): Promise<W
   });
 }
 
+/** An operator's request is for the plan that follows, and changes nothing about the events before it. */
+function mayServeAhead({ cluster }: Pass, poller: ChangePoller): boolean {
+  const control = { ...cluster.control, requests: cluster.status.answered };
+  return mayUseFastPath({ ...cluster, control }, poller.taken.length);
+}
+
+/** A large cluster takes seconds to list, and events take the fast path meanwhile. */
+async function readWhileServing(pass: Pass, poller: ChangePoller): Promise<ClusterCache> {
+  const reading = ClusterCache.read(pass, poller);
+  const tried = new Set<PendingChange>();
+  await poller.serveDuring(reading, async () => {
+    poller.take();
+    const events = poller.taken.filter((event) => !tried.has(event));
+    for (const event of events) tried.add(event);
+    if (!mayServeAhead(pass, poller)) return false;
+    await syncKnownNodes(pass, events);
+    return true;
+  });
+  const cache = await reading;
+  await cache.catchUp([...tried]);
+  return cache;
+}
+
 /**
  * Judging a large hold again takes a listing of every pod, for which no repair must wait. So the listing is made
  * before the plan, and events are served meanwhile.
@@ -78,11 +101,9 @@ async function serveAheadOfHold(
   poller: ChangePoller,
   shouldStop: () => boolean,
 ): Promise<ReadAhead | undefined> {
-  const { status, control, rulebook } = pass.cluster;
-  // An operator's request is for the plan that follows, and changes nothing about these events.
-  const unasked = { ...pass.cluster, control: { ...control, requests: status.answered } };
+  const { status, rulebook } = pass.cluster;
   const serve = async (events: PendingChange[]): Promise<boolean> => {
-    if (!mayUseFastPath(unasked, poller.taken.length)) return false;
+    if (!mayServeAhead(pass, poller)) return false;
     const view = { index: cache.index, heldKeys: heldKeysOf(status) };
     if (events.length > 0) await serveEvents(pass, cache, shouldStop, events, view);
     return true;
@@ -91,12 +112,7 @@ async function serveAheadOfHold(
   if (!(await serve(poller.taken)) || !isLarge || !rulebook.cluster.guard.impact) return undefined;
 
   const allWorkloads = readWorkloads(pass.api, 'all');
-  const listed = Promise.allSettled([allWorkloads]);
-  try {
-    while (await poller.bringsEventsBefore(listed)) if (!(await serve(await cache.readNewEvents()))) break;
-  } finally {
-    await listed;
-  }
+  await poller.serveDuring(allWorkloads, async () => serve(await cache.readNewEvents()));
   return { allWorkloads };
 }
 

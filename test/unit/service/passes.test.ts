@@ -79,6 +79,50 @@ describe('a long pass', () => {
   });
 });
 
+describe('while the Nodes are listed', () => {
+  /** Returns the labels that the node had before the listing, which was made before the event, arrived. */
+  async function during({ sim, fra, event }, start, fields) {
+    let early;
+    const midway = once(async () => {
+      await sim.enqueue(event(7, fields));
+      await sim.ingest();
+      await sim.clock.advance(SECOND);
+      early = { ...fra.labels('n7') };
+    });
+    fra.requests.length = 0;
+    fra.intercept = async ({ path }, proceed) => {
+      const answer = path === '/api/v1/nodes' ? proceed() : undefined;
+      if (answer) await midway();
+      return answer;
+    };
+    await start();
+    return early;
+  }
+  const tiers = (tier) => rule('tier', { labels: { tier, 'tier-zone': '${machine.zone}' } });
+
+  it('serves an event at once, and neither repeats nor undoes it', async () => {
+    const site = await synced(30);
+    const early = await during(site, () => site.sim.fullPass('fra'), { rack: 'r2' });
+    expect([early, site.fra.labels('n7'), site.fra.patches()]).toEqual([
+      { rack: 'r2' },
+      { rack: 'r2' },
+      ['PATCH /api/v1/nodes/n7'],
+    ]);
+  });
+
+  it("serves a held node's own change, but not the other half of the held one", async () => {
+    const site = await synced(30, { fieldsOf: () => ({ zone: 'a' }) });
+    await site.pushAlso(tiers('gold'));
+    await site.pushAlso(tiers('glod'));
+    const early = await during(site, () => site.sim.approve('fra'), { rack: 'r2', zone: 'b' });
+    expect([early, site.fra.labels('n7'), await site.holds()]).toEqual([
+      { rack: 'r2', tier: 'gold', 'tier-zone': 'a' },
+      { rack: 'r2', tier: 'glod', 'tier-zone': 'b' },
+      [],
+    ]);
+  });
+});
+
 describe('while every pod is listed for a large hold', () => {
   const isPodListing = ({ path, query }) =>
     path === '/api/v1/pods' && !query.fieldSelector.includes('nodeName');
@@ -198,11 +242,11 @@ it('does not let single events wipe a label on counts that are older than the wi
 
 describe('a pass that keeps failing shows in status', () => {
   it('with its error, until it works again', async () => {
-    const { sim, pushAlso } = await synced(1);
+    const { sim, pushAlso } = await synced(2);
     sim.items.onPut = ([pk]) => {
       if (pk === 'cluster#fra') throw new Error('the table says no');
     };
-    await pushAlso(cluster('fra'));
+    await pushAlso(rule('more', { labels: { more: 'yes' } }));
     expect((await sim.status('fra')).conditions).toMatchObject([
       { type: 'PassFailing', message: 'the table says no' },
     ]);

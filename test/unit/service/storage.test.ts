@@ -69,6 +69,15 @@ describe.each([
   });
 });
 
+it('replaces damaged label counts, and writes good ones only when they change', async () => {
+  const { sim } = await synced(2);
+  await sim.items.put({ ...toItem(['cluster#fra', 'census'], [], 1), data: { S: '[["cut' } });
+  const written = [];
+  sim.items.onPut = ([, sk]) => sk.endsWith('census') && written.push(sk);
+  for (let pass = 0; pass < 2; pass++) await sim.fullPass('fra');
+  expect([written, await sim.conditions('fra')]).toEqual([['census'], []]);
+});
+
 it('does not let a sweep undo a join that came after its listing', async () => {
   const { clusters } = (await Simulation.start('fra')).deployment;
   const { binding: seen } = await clusters.get('fra');
