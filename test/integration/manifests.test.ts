@@ -1,8 +1,12 @@
+import { difference, intersection } from 'es-toolkit';
 import { execFileSync } from 'node:child_process';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { readFileSync } from 'node:fs';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import * as z from 'zod';
+import { PERMISSIONS, missingPermissions } from '../../lib/kubernetes/access.ts';
 import { KubeApi } from '../../lib/kubernetes/api.ts';
+import { publishKubeletConfig } from '../../lib/kubernetes/kubelet-configs.ts';
 import { manifestsYaml } from '../../lib/kubernetes/manifests/index.ts';
 import {
   AGENT_CONDITION,
@@ -15,6 +19,7 @@ import { startClusters } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
 import { CLI, handOver } from '../support/kubelet-agent.ts';
 import { createAgentPod, installManifests, kubectl } from '../support/kubelet-manifests.ts';
+import { grantAccess } from '../support/pipeline.ts';
 
 const SYSTEM = '/api/v1/namespaces/nodesync-system';
 const RECORDS = { [OWNERSHIP_ANNOTATION]: 'ours', [POINTER_ANNOTATION]: 'ours' };
@@ -118,30 +123,55 @@ describe('a kubelet', () => {
 });
 
 describe('the kustomize base', () => {
-  const base = () =>
-    parseAllDocuments(kubectl(world, ['kustomize', 'deploy'])).map((document) => document.toJS());
+  const objectsIn = (text) => parseAllDocuments(text).map((document) => document.toJS());
+  const base = () => objectsIn(kubectl(world, ['kustomize', 'deploy']));
+  const all = () => [...objectsIn(readFileSync('deploy/shared.yaml', 'utf8')), ...base()];
+  const title = ({ kind, metadata }) => `${kind} ${metadata.name}`;
+  const joined = manifestsFor([{ owner: 'o', identity: 'token', withKubelet: true }]);
 
-  test('is what `nodesync manifests` prints', () => {
+  test('is, with shared.yaml, what `nodesync manifests` prints', () => {
     const { items } = JSON.parse(
       execFileSync(process.execPath, [CLI, 'manifests', '-o', 'json'], { stdio: 'pipe' }),
     );
-    const remedy = 'nodesync manifests | npx prettier --stdin-filepath deploy/agent.yaml > deploy/agent.yaml';
-    expect(new Set(base()), remedy).toEqual(new Set(items));
+    const remedy = 'copy the changes in `nodesync manifests` to deploy/shared.yaml and deploy/agent.yaml';
+    expect(new Set(all()), remedy).toEqual(new Set(items));
   });
 
-  test('keeps from pruning all that it shares with a joined deployment, and nothing else', () => {
-    const title = ({ kind, metadata }) => `${kind} ${metadata.name}`;
-    const joined = manifestsFor([{ owner: 'o', identity: 'token', withKubelet: true }]).map(title);
+  test('tells Argo CD and Flux to keep all that a joined deployment has too, and nothing else', () => {
     const isKept = ({ metadata: { annotations = {} } }) =>
       annotations['kustomize.toolkit.fluxcd.io/prune'] === 'disabled' &&
       annotations['argocd.argoproj.io/sync-options'] === 'Prune=false,Delete=false';
-    const kept = base().filter(isKept).map(title);
-    expect(kept).toEqual(
-      base()
-        .map(title)
-        .filter((one) => joined.includes(one)),
-    );
+    const kept = all().filter(isKept).map(title);
+    expect(kept).toEqual(intersection(all().map(title), joined.map(title)));
     expect(kept).toContain('Namespace nodesync-system');
+  });
+
+  test('installs on a new cluster, and can be deleted whole without cutting a deployment off', async () => {
+    const fresh = await startClusters(['fresh']);
+    onTestFinished(() => fresh.stop());
+    const daemonSets = () => kubectl(fresh, ['get', 'daemonsets', '-A', '-o', 'name']).trim();
+    kubectl(fresh, ['apply', '-f', 'deploy/shared.yaml']);
+    kubectl(fresh, ['apply', '-k', 'deploy']);
+    expect(daemonSets()).toBe('daemonset.apps/nodesync-agent');
+    const [one] = fresh.clusters;
+    const deployment = new KubeApi('fresh', one.server.endpoint(await grantAccess(one)));
+    onTestFinished(() => deployment.close());
+
+    kubectl(fresh, ['delete', '-k', 'deploy', '--wait=false']);
+
+    expect(daemonSets()).toBe('');
+    // A namespace that is being deleted would refuse the ConfigMap.
+    await eventually(() => publishKubeletConfig(deployment, '0123abcd', { maxPods: 9 }, 'o'));
+    expect(await missingPermissions(deployment, PERMISSIONS)).toEqual([]);
+    const left = kubectl(
+      fresh,
+      ['get', '--ignore-not-found', '-o', 'json', '-f', '-'],
+      manifestsYaml(joined),
+    );
+    expect(difference(joined.map(title), JSON.parse(left).items.map(title))).toEqual([
+      'ValidatingAdmissionPolicy nodesync-agent',
+      'ValidatingAdmissionPolicyBinding nodesync-agent',
+    ]);
   });
 });
 

@@ -3,7 +3,6 @@ import { difference, pick } from 'es-toolkit';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { expect, it, onTestFinished } from 'vitest';
-import { parseAllDocuments } from 'yaml';
 import { VERSION } from '../../../lib/util/version.ts';
 import { configFolder, file, newFolder, nodesync } from '../../support/cli.ts';
 import { cluster, fleet, names, role, rule, ruleTest } from '../../support/documents.ts';
@@ -326,10 +325,7 @@ it('8: applies the agent and the access from Git, upgrades, prunes, and sees ver
     },
   ]);
 
-  const pruned = parseAllDocuments(upgraded)
-    .map((document) => document.toJS())
-    .filter(({ metadata }) => !metadata.annotations?.['argocd.argoproj.io/sync-options']);
-  run(['delete', '-f', '-'], JSON.stringify({ apiVersion: 'v1', kind: 'List', items: pruned }));
+  run(['delete', '-f', '-'], upgraded);
   expect([run(['get', 'daemonsets', '-A', '-o', 'name']), await check()]).toMatchObject([
     '',
     exits(0, 'may manage labels'),

@@ -37,6 +37,7 @@ beforeAll(async () => {
     images: [{ name: 'localhost/nodesync', newTag: 'test' }],
   };
   writeFileSync(join(overlay, 'kustomization.yaml'), JSON.stringify(kustomization));
+  kubectl(world, ['apply', '-f', 'deploy/shared.yaml']);
   kubectl(world, ['apply', '--kustomize', overlay]);
   installManifests(world, '--systemd');
   proxy = await serveInCluster(cluster);
