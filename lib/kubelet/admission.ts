@@ -108,12 +108,14 @@ export function roomAfter(node: Node, before: KubeletFields, after: KubeletField
 /** Less than this, and less than a tenth of the node, is no place for workloads. */
 const NEXT_TO_NOTHING = { cpu: 500, memory: 2 ** 30, 'ephemeral-storage': 2 ** 30 };
 
-/** Reservations above the capacity are another check's. */
+/** `checkKubeletOnNode` reports reservations that exceed the whole capacity, huge pages included. */
 export function starvationErrors(fields: KubeletFields, node: Node): Problem[] {
   return (['cpu', 'memory', 'ephemeral-storage'] as const).flatMap((resource) => {
     const usable = usableOf(node, resource);
-    const left = usable - total(reservations(fields, node, resource));
-    if (left < 0 || left >= Math.min(usable / 10, NEXT_TO_NOTHING[resource])) return [];
+    const reserved = total(reservations(fields, node, resource));
+    if (reserved > (amountOf(resource, node.capacity[resource]) ?? 0)) return [];
+    const left = Math.max(0, usable - reserved);
+    if (left >= Math.min(usable / 10, NEXT_TO_NOTHING[resource])) return [];
     const amount = resource === 'cpu' ? `${left}m` : `${Math.floor(left / 2 ** 20)}Mi`;
     const message = `kubelet reservations of ${resource} leave ${amount} of the node's ${node.capacity[resource] ?? ''} for pods, which is next to nothing`;
     return [error('kubelet-above-capacity', message)];

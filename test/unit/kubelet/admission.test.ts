@@ -78,3 +78,10 @@ it('refuses reservations that leave next to nothing, and allows a small share of
   ]);
   expect([errorsOf('6000Mi', '7700Mi'), errorsOf('990Gi', '1000Gi')]).toEqual([[], []]);
 });
+
+it('refuses reservations that fit the capacity, but not beside the huge pages', () => {
+  const errorsOf = (memory) =>
+    starvationErrors({ kubeReserved: { memory } }, node({}, { 'hugepages-2Mi': '4000Mi' }));
+  expect(errorsOf('5000Mi')).toMatchObject([{ message: expect.stringContaining('leave 0Mi') }]);
+  expect(errorsOf('2000Mi')).toEqual([]);
+});
