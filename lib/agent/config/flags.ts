@@ -73,8 +73,9 @@ export function parseFlags(args: readonly string[]): Flags {
     const next = args[index + 1];
     const separate = next === undefined || isFlag(next) ? 'true' : next;
     const [flag, text] = [name.replaceAll('_', '-'), value.length > 0 ? value.join('=') : separate];
-    // A flag that holds pairs adds up when it is repeated. Of any other, the last one counts.
-    flags.set(flag, PAIR_FLAGS.has(flag) && flags.has(flag) ? `${flags.get(flag) ?? ''},${text}` : text);
+    // A flag that holds pairs or a list adds up when it is repeated. Of any other, the last one counts.
+    const earlier = PAIR_FLAGS.has(flag) || LIST_FLAGS.has(flag) ? flags.get(flag) : undefined;
+    flags.set(flag, earlier ? `${earlier},${text}` : text);
   }
   return flags;
 }

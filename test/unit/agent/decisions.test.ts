@@ -97,6 +97,13 @@ test('overrides are named even where /configz cannot be read', () => {
   ]);
 });
 
+test('a flag that holds a list adds up when it is repeated, and of any other the last counts', () => {
+  expect(fromFlags('--cluster-dns=192.0.2.1 --max-pods=1 --cluster-dns 192.0.2.2 --max-pods=2')).toEqual({
+    clusterDNS: ['192.0.2.1', '192.0.2.2'],
+    maxPods: '2',
+  });
+});
+
 test('a flag replaces a whole map, but for the gates, and adds up when it is repeated', () => {
   const files = {
     kubeReserved: { cpu: '1' },
