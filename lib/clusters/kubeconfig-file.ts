@@ -112,7 +112,7 @@ async function authenticate(config: KubeConfig, tokenFile: string | undefined): 
 }
 
 function proxyFromEnvironment(server: string): string | undefined {
-  const proxy = process.env.HTTPS_PROXY ?? process.env.https_proxy;
-  if (!proxy || bypassesProxy(server, process.env.NO_PROXY ?? process.env.no_proxy ?? '')) return undefined;
+  const proxy = process.env.HTTPS_PROXY || process.env.https_proxy;
+  if (!proxy || bypassesProxy(server, process.env.NO_PROXY || process.env.no_proxy || '')) return undefined;
   return proxy.includes('://') ? proxy : `http://${proxy}`;
 }

@@ -1,7 +1,7 @@
 import { STSClient } from '@aws-sdk/client-sts';
 import { X509Certificate, createHash, createHmac } from 'node:crypto';
 import { rootCertificates } from 'node:tls';
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { eksToken } from '../../../lib/clusters/eks.ts';
 import { KubeconfigFile } from '../../../lib/clusters/kubeconfig-file.ts';
 import { bypassesProxy } from '../../../lib/clusters/no-proxy.ts';
@@ -59,6 +59,19 @@ describe("the user's own kubeconfig", () => {
       ':',
     );
     expect(await authorization(undefined)).toBe('Bearer first');
+  });
+
+  it.each([
+    [
+      { HTTPS_PROXY: '', https_proxy: 'proxy.test:3128', NO_PROXY: '', no_proxy: '' },
+      'http://proxy.test:3128',
+    ],
+    [{ HTTPS_PROXY: 'proxy.test:3128', NO_PROXY: '', no_proxy: 'api.test' }, undefined],
+  ])('passes over an empty proxy variable, as kubectl does: case %#', async (env, proxyUrl) => {
+    onTestFinished(() => void vi.unstubAllEnvs());
+    for (const [name, value] of Object.entries(env)) vi.stubEnv(name, value);
+    const loaded = await KubeconfigFile.load(file(kubeconfig({}, { server: 'https://api.test' })));
+    expect((await loaded.endpoint('x')).proxyUrl).toBe(proxyUrl);
   });
 
   it.each([
