@@ -1,5 +1,6 @@
 import { SECOND } from '../util/duration.ts';
 import { track } from '../util/in-flight.ts';
+import { getOrAdd } from '../util/lists.ts';
 
 /** The SDK has no deadlines of its own, and one hung request would use up a whole invocation. */
 export const CLIENT_CONFIG = {
@@ -21,6 +22,15 @@ export function tracked<T extends Client>(client: T): T {
 export function placeOf(nameOrArn: string): { region?: string; account?: string } {
   const [, , , region, account] = nameOrArn.startsWith('arn:') ? nameOrArn.split(':') : [];
   return { region, account };
+}
+
+/** A service knows a resource only in that resource's region, so this keeps one client for each region. */
+export function regional<T extends Client>(create: (region?: string) => T): (nameOrArn?: string) => T {
+  const clients = new Map<string | undefined, T>();
+  return (nameOrArn = '') => {
+    const { region } = placeOf(nameOrArn);
+    return getOrAdd(clients, region, () => tracked(create(region)));
+  };
 }
 
 /** Each service has its own name for a refusal by IAM. */

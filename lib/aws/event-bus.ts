@@ -4,19 +4,12 @@ import {
   PutEventsCommand,
   type PutEventsRequestEntry,
 } from '@aws-sdk/client-eventbridge';
-import { getOrAdd } from '../util/lists.ts';
-import { CLIENT_CONFIG, placeOf, tracked } from './client-config.ts';
+import { CLIENT_CONFIG, placeOf, regional } from './client-config.ts';
 import type { Settings } from './settings.ts';
 
-const clients = new Map<string | undefined, EventBridgeClient>();
-
-/** EventBridge serves a bus only in that bus's region. */
-export function busClient(bus: string): EventBridgeClient {
-  const { region } = placeOf(bus);
-  return getOrAdd(clients, region, () =>
-    tracked(new EventBridgeClient({ ...CLIENT_CONFIG, region, maxAttempts: 2 })),
-  );
-}
+export const busClient = regional(
+  (region) => new EventBridgeClient({ ...CLIENT_CONFIG, region, maxAttempts: 2 }),
+);
 
 /** Another account's bus cannot be described. If it is missing, so is the policy that lets us publish to it. */
 export function isForeignBus(bus: string, { owner }: Pick<Settings, 'owner'>): boolean {

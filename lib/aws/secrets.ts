@@ -5,16 +5,9 @@ import {
   SecretsManagerClient,
   type SecretListEntry,
 } from '@aws-sdk/client-secrets-manager';
-import { getOrAdd } from '../util/lists.ts';
-import { CLIENT_CONFIG, absentAs, placeOf, tracked } from './client-config.ts';
+import { CLIENT_CONFIG, absentAs, regional } from './client-config.ts';
 
-const clients = new Map<string | undefined, SecretsManagerClient>();
-
-/** The client for the region in a secret's ARN; for a plain name, or none, our own region's. */
-export function secretsClient(id = ''): SecretsManagerClient {
-  const { region } = placeOf(id);
-  return getOrAdd(clients, region, () => tracked(new SecretsManagerClient({ ...CLIENT_CONFIG, region })));
-}
+export const secretsClient = regional((region) => new SecretsManagerClient({ ...CLIENT_CONFIG, region }));
 
 export const describeSecret = (SecretId: string): Promise<SecretListEntry | undefined> =>
   secretsClient(SecretId)

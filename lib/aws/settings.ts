@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import { clusterSourceSchema, type ClusterSource } from '../model/api/connection.ts';
-import { InputError } from '../util/problem.ts';
+import { clusterSourceSchema } from '../model/api/connection.ts';
+import { InputError, orUndefined } from '../util/problem.ts';
 import { describeIssues, validate } from '../util/validation.ts';
 
 const resourcesSchema = z.object({
@@ -33,27 +33,37 @@ const resourcesSchema = z.object({
 export type Resources = z.infer<typeof resourcesSchema>;
 export type AwsResources = NonNullable<Resources['aws']>;
 
-/** What a function, or the CLI, needs to know of its deployment. */
-export interface Settings {
-  /** The stack's name. */
-  name: string;
-  /** The name in ownership records, which differs between accounts and regions too. */
-  owner: string;
-  table: string;
-  queueUrl: string;
-  workQueueUrl: string;
-  deadLetterUrl: string;
-  clusterSources: ClusterSource[];
-  /** Where outgoing events go, and the messages for people. */
-  eventBus?: string;
-  notificationTopic?: string;
-  webhookSecret?: string;
-  sweepFunction?: string;
-  /** The roles that need access to an EKS cluster. */
-  reconcileRole?: string;
-  /** Absent in a stack of release 1. */
-  resources?: Resources;
+/** The env file of `dev` has it percent-encoded, since quotes would trip simple readers of that file. */
+function parseJson(text: unknown): unknown {
+  if (typeof text !== 'string') return text;
+  return (
+    orUndefined((): unknown => JSON.parse(text.startsWith('%') ? decodeURIComponent(text) : text)) ?? text
+  );
 }
+
+const settingsSchema = z.object({
+  /** The deployment's name, which is the stack's by default. */
+  name: z.string(),
+  /** The name in ownership records, which differs between accounts and regions too. */
+  owner: z.string(),
+  table: z.string(),
+  queueUrl: z.url(),
+  workQueueUrl: z.url(),
+  deadLetterUrl: z.url(),
+  clusterSources: z.preprocess(parseJson, z.array(clusterSourceSchema).default([])),
+  /** Where outgoing events go, and the messages for people. */
+  eventBus: z.string().optional(),
+  notificationTopic: z.string().optional(),
+  webhookSecret: z.string().optional(),
+  sweepFunction: z.string().optional(),
+  /** The role that needs access to an EKS cluster. */
+  reconcileRole: z.string().optional(),
+  /** Absent in a stack of release 1. */
+  resources: z.preprocess(parseJson, resourcesSchema).optional(),
+});
+
+/** What a function, or the CLI, needs to know of its deployment. */
+export type Settings = z.infer<typeof settingsSchema>;
 
 export const VARIABLES = {
   name: 'NODESYNC_DEPLOYMENT',
@@ -70,33 +80,6 @@ export const VARIABLES = {
   reconcileRole: 'NODESYNC_RECONCILE_ROLE',
   resources: 'NODESYNC_RESOURCES',
 } as const satisfies Record<keyof Settings, string>;
-
-/** The env file of `dev` has it percent-encoded, since quotes would trip simple readers of that file. */
-function parseJson(text: unknown): unknown {
-  try {
-    return typeof text === 'string'
-      ? JSON.parse(text.startsWith('%') ? decodeURIComponent(text) : text)
-      : text;
-  } catch {
-    return text;
-  }
-}
-
-const settingsSchema = z.object({
-  name: z.string(),
-  owner: z.string(),
-  table: z.string(),
-  queueUrl: z.url(),
-  workQueueUrl: z.url(),
-  deadLetterUrl: z.url(),
-  clusterSources: z.preprocess(parseJson, z.array(clusterSourceSchema).default([])),
-  eventBus: z.string().optional(),
-  notificationTopic: z.string().optional(),
-  webhookSecret: z.string().optional(),
-  sweepFunction: z.string().optional(),
-  reconcileRole: z.string().optional(),
-  resources: z.preprocess(parseJson, resourcesSchema.optional()),
-});
 
 export function readSettings(env: Record<string, string | undefined>): Settings {
   const values = Object.entries(VARIABLES).map(([field, variable]) => [field, env[variable] || undefined]);

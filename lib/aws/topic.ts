@@ -1,11 +1,7 @@
 import { PublishCommand, SNSClient } from '@aws-sdk/client-sns';
-import { memoize } from 'es-toolkit';
-import { CLIENT_CONFIG, placeOf, tracked } from './client-config.ts';
+import { CLIENT_CONFIG, regional } from './client-config.ts';
 
-/** SNS serves a topic only in that topic's region. */
-const clientFor = memoize((TopicArn: string) =>
-  tracked(new SNSClient({ ...CLIENT_CONFIG, region: placeOf(TopicArn).region, maxAttempts: 2 })),
-);
+const clientFor = regional((region) => new SNSClient({ ...CLIENT_CONFIG, region, maxAttempts: 2 }));
 
 /** A subscriber can filter on the attribute `type`. */
 export async function notify(
