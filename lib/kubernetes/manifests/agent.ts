@@ -1,8 +1,7 @@
 import { COMPUTE_TYPE_LABEL } from '../../kubelet/distributions.ts';
 import { NAMESPACE } from '../../model/stored/kubelet-annotations.ts';
-import { AGENT_NAME, KUBELETS_GROUP, LABELS, type Manifest } from './manifest.ts';
+import { AGENT_NAME, KUBELETS_GROUP, LABELS, RBAC_GROUP, grant, type Manifest } from './manifest.ts';
 
-const RBAC_GROUP = 'rbac.authorization.k8s.io';
 const HOST_ROOT = '/host';
 const READY_FOLDER = '/run/nodesync';
 const READY_FILE = `${READY_FOLDER}/ready`;
@@ -17,15 +16,6 @@ const allow = (resource: string, ...verbs: string[]): object => ({
   resources: [resource],
   verbs,
 });
-
-function grant(metadata: Manifest['metadata'], subject: object, rules: object[]): Manifest[] {
-  const [apiVersion, kind] = [`${RBAC_GROUP}/v1`, metadata.namespace ? 'Role' : 'ClusterRole'];
-  const roleRef = { apiGroup: RBAC_GROUP, kind, name: metadata.name };
-  return [
-    { apiVersion, kind, metadata, rules },
-    { apiVersion, kind: `${kind}Binding`, metadata, roleRef, subjects: [subject] },
-  ];
-}
 
 const readRevisions = [allow('configmaps', 'get')];
 

@@ -1,8 +1,7 @@
+import { uniq } from 'es-toolkit';
 import { NAMESPACE } from '../../model/stored/kubelet-annotations.ts';
 import { CONTROLLER, PERMISSIONS, permissionsFor } from '../access.ts';
-import { LABELS, type Manifest } from './manifest.ts';
-
-const RBAC = 'rbac.authorization.k8s.io';
+import { LABELS, RBAC_GROUP, grant, type Manifest } from './manifest.ts';
 
 export const TOKEN_SECRET = `${CONTROLLER}-token`;
 
@@ -10,33 +9,20 @@ export const TOKEN_SECRET = `${CONTROLLER}-token`;
 export function controllerManifests(identity: 'token' | 'iam', withKubelet: boolean): Manifest[] {
   const subject =
     identity === 'iam'
-      ? { kind: 'Group', apiGroup: RBAC, name: CONTROLLER }
+      ? { kind: 'Group', apiGroup: RBAC_GROUP, name: CONTROLLER }
       : { kind: 'ServiceAccount', namespace: NAMESPACE, name: CONTROLLER };
   // A role with nothing to grant is still written, so that joining again for labels only takes rights away.
-  const roles = [...new Set(PERMISSIONS.map(({ namespace }) => namespace))].flatMap(
-    (namespace): Manifest[] => {
-      const kind = namespace === undefined ? 'ClusterRole' : 'Role';
-      const metadata = { name: CONTROLLER, namespace, labels: LABELS };
-      const rules = permissionsFor(withKubelet)
-        .filter((permission) => permission.namespace === namespace)
-        .map(({ group = '', resource, verbs, name }) => ({
-          apiGroups: [group],
-          resources: [resource],
-          verbs,
-          resourceNames: name && [name],
-        }));
-      return [
-        { apiVersion: `${RBAC}/v1`, kind, metadata, rules },
-        {
-          apiVersion: `${RBAC}/v1`,
-          kind: `${kind}Binding`,
-          metadata,
-          subjects: [subject],
-          roleRef: { apiGroup: RBAC, kind, name: CONTROLLER },
-        },
-      ];
-    },
-  );
+  const roles = uniq(PERMISSIONS.map(({ namespace }) => namespace)).flatMap((namespace) => {
+    const rules = permissionsFor(withKubelet)
+      .filter((permission) => permission.namespace === namespace)
+      .map(({ group = '', resource, verbs, name }) => ({
+        apiGroups: [group],
+        resources: [resource],
+        verbs,
+        resourceNames: name && [name],
+      }));
+    return grant({ name: CONTROLLER, namespace, labels: LABELS }, subject, rules);
+  });
   return identity === 'iam' ? roles : [...serviceAccount(), ...roles];
 }
 

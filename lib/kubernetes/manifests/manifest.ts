@@ -17,3 +17,15 @@ export const AGENT_USER = `system:serviceaccount:${NAMESPACE}:${AGENT_NAME}`;
 export const KUBELETS_GROUP = 'system:nodes';
 
 export const LABELS = { 'app.kubernetes.io/part-of': 'nodesync' };
+
+export const RBAC_GROUP = 'rbac.authorization.k8s.io';
+
+/** A Role and its binding to the subject, or without a namespace, a ClusterRole and its binding. */
+export function grant(metadata: Manifest['metadata'], subject: object, rules: object[]): Manifest[] {
+  const [apiVersion, kind] = [`${RBAC_GROUP}/v1`, metadata.namespace ? 'Role' : 'ClusterRole'];
+  const roleRef = { apiGroup: RBAC_GROUP, kind, name: metadata.name };
+  return [
+    { apiVersion, kind, metadata, rules },
+    { apiVersion, kind: `${kind}Binding`, metadata, roleRef, subjects: [subject] },
+  ];
+}
