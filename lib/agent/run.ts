@@ -19,7 +19,7 @@ const IDLE_PACE = 2 * SECOND;
 export async function runAgent(options: AgentOptions, output: Log): Promise<never> {
   const log = withoutRepeats(output);
   const context = await openContext(options, output).catch((thrown: unknown) => {
-    // Anyone but root is simply the wrong user, and must not overwrite the report of the node's real agent.
+    // Only root declines. Another user's agent was started by mistake, and must not overwrite the real agent's report.
     if (!isAccessDenied(thrown) || process.getuid?.() !== 0) throw thrown;
     return declineForEver(options, thrown, output);
   });

@@ -1,3 +1,4 @@
+import { omit } from 'es-toolkit';
 import type { KubeletFields } from '../model/stored/kubelet-annotations.ts';
 import { isRecord } from '../util/hash.ts';
 import { entriesOf } from '../util/json.ts';
@@ -42,8 +43,8 @@ export function checkKubeletFragment(
     .filter(([key, expected]) => key in input && input[key] !== expected)
     .map(([key, expected]) => ({ path: [key], message: expectedOneOf([expected], input[key]) }));
 
-  const given = pick(input, (name) => !Object.hasOwn(KUBELET_TYPE, name));
-  const toCheck = pick(given, (name) => !unchecked.includes(name));
+  const given: KubeletFields = omit(input, Object.keys(KUBELET_TYPE));
+  const toCheck = omit(given, unchecked);
   // Never defer the top-level map, even if `isDeferred` would.
   const walk = { isDeferred: (value: unknown) => value !== toCheck && isDeferred(value), errors };
   const checked = normalise(kubeletSchema, toCheck, [], walk) as KubeletFields;
@@ -59,7 +60,7 @@ export function checkKubeletConfig(input: KubeletFields, { unchecked }: CheckOpt
   const check = checkKubeletFragment(input, { unchecked, isDeferred: () => false });
   // Skip the cross-field checks after a type error, which they would only repeat.
   if (check.errors.length > 0) return check;
-  const settings = pick(check.fields, (name) => !unchecked.includes(name)) as KubeletSettings;
+  const settings = omit(check.fields, unchecked) as KubeletSettings;
   return { ...check, errors: [...crossFieldErrors(settings), ...gateErrors(settings)] };
 }
 
@@ -88,7 +89,3 @@ function unitWarnings(fields: KubeletFields): FieldIssue[] {
 
 const withoutNulls = (fields: KubeletFields): KubeletFields =>
   JSON.parse(JSON.stringify(fields, (_key, value: unknown) => value ?? undefined)) as KubeletFields;
-
-function pick(fields: KubeletFields, isWanted: (name: string) => boolean): KubeletFields {
-  return Object.fromEntries(Object.entries(fields).filter(([name]) => isWanted(name)));
-}

@@ -1,5 +1,5 @@
-// Rules across fields. The node's own main file is out of sight, so the kubelet's default stands in
-// for a half that is not given, and the message asks for that half.
+// Checks of fields that depend on each other. The node's main file cannot be read from here, so a field that is
+// not given is taken to have the kubelet's default, and the message asks for it to be set.
 import { MINUTE, parseGoDuration } from '../util/duration.ts';
 import type { FieldIssue } from '../util/validation.ts';
 import { parseQuantity } from '../model/k8s/resources.ts';
@@ -15,7 +15,7 @@ const amount = (quantity = ''): number => parseQuantity(quantity) ?? 0;
 /** These two percentages switch an eviction threshold off. */
 const isOff = (threshold: string): boolean => threshold === '0%' || threshold === '100%';
 
-function otherHalf(field: FieldName, given: string | number | undefined, usual: string | number): string {
+function otherField(field: FieldName, given: string | number | undefined, usual: string | number): string {
   return given === undefined ? `${field}, which defaults to ${usual}; set that too` : `${field} (${given})`;
 }
 
@@ -24,17 +24,17 @@ function* imageRules(settings: KubeletSettings): Issues {
   if (high !== undefined && high <= (low ?? 80)) {
     yield issue(
       'imageGCHighThresholdPercent',
-      `must be above ${otherHalf('imageGCLowThresholdPercent', low, 80)}`,
+      `must be above ${otherField('imageGCLowThresholdPercent', low, 80)}`,
     );
   } else if (high === undefined && (low ?? 0) >= 85) {
     yield issue(
       'imageGCLowThresholdPercent',
-      `must be below ${otherHalf('imageGCHighThresholdPercent', high, 85)}`,
+      `must be below ${otherField('imageGCHighThresholdPercent', high, 85)}`,
     );
   }
   const { imageMinimumGCAge: youngest, imageMaximumGCAge: oldest } = settings;
   if (ms(oldest) > 0 && ms(oldest) <= (ms(youngest) || 2 * MINUTE)) {
-    yield issue('imageMaximumGCAge', `must be above ${otherHalf('imageMinimumGCAge', youngest, '2m')}`);
+    yield issue('imageMaximumGCAge', `must be above ${otherField('imageMinimumGCAge', youngest, '2m')}`);
   }
   if ((settings.maxParallelImagePulls ?? 1) > 1 && settings.serializeImagePulls !== false) {
     yield issue('maxParallelImagePulls', 'above 1 needs serializeImagePulls: false');
@@ -47,7 +47,7 @@ function* imageRules(settings: KubeletSettings): Issues {
 }
 
 function* evictionRules({ evictionSoft, evictionSoftGracePeriod }: KubeletSettings): Issues {
-  for (const signal of evictionSoft ? EVICTION_SIGNALS : []) {
+  for (const signal of EVICTION_SIGNALS) {
     const threshold = evictionSoft?.[signal];
     if (threshold !== undefined && !isOff(threshold) && evictionSoftGracePeriod?.[signal] === undefined) {
       yield {
@@ -63,7 +63,7 @@ function* shutdownRules(settings: KubeletSettings): Issues {
   if (ms(critical) > ms(total)) {
     yield issue(
       'shutdownGracePeriodCriticalPods',
-      `must not exceed ${otherHalf('shutdownGracePeriod', total, '0s')}`,
+      `must not exceed ${otherField('shutdownGracePeriod', total, '0s')}`,
     );
   }
   if (settings.shutdownGracePeriodByPodPriority?.length && ms(total) > 0) {

@@ -1,6 +1,6 @@
 import type { KubeletFields } from '../model/stored/kubelet-annotations.ts';
 import { parseGoDuration } from '../util/duration.ts';
-import { isRecord } from '../util/hash.ts';
+import { entriesOf } from '../util/json.ts';
 import { didYouMean } from '../util/text.ts';
 import type { FieldIssue } from '../util/validation.ts';
 import { KNOWN_GATES } from './feature-gate-names.ts';
@@ -68,9 +68,9 @@ export function gateErrors(settings: KubeletSettings, minor = Infinity): FieldIs
 
 /** Only warnings, because the gate may belong to another release than the one we know. */
 export function gateWarnings({ featureGates }: KubeletFields): FieldIssue[] {
-  return Object.keys(isRecord(featureGates) ? featureGates : {})
-    .filter((gate) => !KNOWN_GATES.has(gate))
-    .map((gate) => ({
+  return entriesOf(featureGates)
+    .filter(([gate]) => !KNOWN_GATES.has(gate))
+    .map(([gate]) => ({
       path: ['featureGates', gate],
       message: `is not a gate of kubelet 1.34, and a kubelet exits on a gate it does not know${didYouMean(gate, KNOWN_GATES)}`,
     }));

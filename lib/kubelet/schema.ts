@@ -1,5 +1,7 @@
 // Every field of KubeletConfiguration from Kubernetes 1.30 to 1.36.
 import * as z from 'zod';
+import { taintEffectSchema } from '../model/api/machine.ts';
+import { keyFault, valueFault } from '../model/k8s/keys.ts';
 import { MINUTE, SECOND } from '../util/duration.ts';
 import { resourceFields } from './schema-resources.ts';
 import { serverFields } from './schema-server.ts';
@@ -16,9 +18,6 @@ import {
   whole,
 } from './values.ts';
 
-const NAME = '[A-Za-z0-9]([\\w.-]{0,61}[A-Za-z0-9])?';
-const TAINT_KEY = new RegExp(`^([a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?/)?${NAME}$`);
-const TAINT_VALUE = new RegExp(`^(${NAME})?$`);
 const NAMESPACED_SYSCTL = /^(kernel[./](shm|msg|sem$)|(net|fs[./]mqueue)[./])/;
 
 const shutdownPeriod = durationThat((ms) => ms === 0 || ms >= SECOND, 'a duration of 0s, or of 1s or more');
@@ -89,9 +88,9 @@ const clusterFields = {
   registerNode: flag,
   registerWithTaints: z.array(
     z.object({
-      key: textThat((key) => TAINT_KEY.test(key), 'a taint key such as example.com/gpu'),
-      value: textThat((value) => TAINT_VALUE.test(value), 'a taint value').optional(),
-      effect: z.enum(['NoSchedule', 'PreferNoSchedule', 'NoExecute']),
+      key: textThat((key) => !keyFault(key), 'a taint key such as example.com/gpu'),
+      value: textThat((value) => !valueFault('taint', value), 'a taint value').optional(),
+      effect: taintEffectSchema,
     }),
   ),
   nodeStatusUpdateFrequency: duration,

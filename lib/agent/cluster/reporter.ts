@@ -1,3 +1,4 @@
+import { rmSync, writeFileSync } from 'node:fs';
 import * as z from 'zod';
 import type { KubeApi } from '../../kubernetes/api.ts';
 import {
@@ -10,7 +11,6 @@ import { SECOND, isoTime } from '../../util/duration.ts';
 import { messageOf } from '../../util/problem.ts';
 import type { Log } from '../options.ts';
 import type { OwnNode } from './own-node.ts';
-import { setReady } from './readiness.ts';
 
 const RETRY_PAUSE = 2 * SECOND;
 
@@ -39,7 +39,7 @@ export class Reporter {
     this.#name = name;
     this.#log = log;
     this.#readyFile = readyFile;
-    setReady(readyFile, false);
+    this.#setReady(false);
   }
 
   /** Writes the report if it has changed or a heartbeat is due, so it is cheap to call often. */
@@ -55,15 +55,22 @@ export class Reporter {
         const { report, node } = this.#latest;
         this.#latest = undefined;
         await this.#send(report, node);
-        setReady(this.#readyFile, true);
+        this.#setReady(true);
       }
     } catch (thrown) {
       this.#failedAt = Date.now();
-      setReady(this.#readyFile, false);
+      this.#setReady(false);
       this.#log(`cannot report, and will keep trying: ${messageOf(thrown)}`);
     } finally {
       this.#isSending = false;
     }
+  }
+
+  /** The pod's readiness probe looks for this file, which exists while the reports get through. */
+  #setReady(isReady: boolean): void {
+    if (this.#readyFile === undefined) return;
+    if (isReady) writeFileSync(this.#readyFile, '');
+    else rmSync(this.#readyFile, { force: true });
   }
 
   #isDue(report: AgentReport, node: OwnNode): boolean {

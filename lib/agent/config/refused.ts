@@ -1,4 +1,5 @@
 // A kubelet that refuses a gate or a field names it as it exits.
+import { omit } from 'es-toolkit';
 import { kubeletText, revisionOfText } from '../../kubelet/revision.ts';
 import type { KubeletFields } from '../../model/stored/kubelet-annotations.ts';
 import { isRecord } from '../../util/hash.ts';
@@ -7,12 +8,10 @@ import { fieldsOf, leafPaths } from './fields.ts';
 
 function unnamedFields(layer: Layer, exitReason: string): KubeletFields {
   // A word in lower case, such as "port" or "address", is more likely prose than a field's name.
-  const named = new Set(exitReason.match(/\w+/g)?.filter((word) => /[A-Z]/.test(word)));
-  const unnamed = (map: object): object =>
-    Object.fromEntries(Object.entries(map).filter(([key]) => !named.has(key)));
+  const named = exitReason.match(/\w+/g)?.filter((word) => /[A-Z]/.test(word)) ?? [];
   const { featureGates, ...fields } = fieldsOf(layer);
-  const gates = unnamed(isRecord(featureGates) ? featureGates : {});
-  return { ...unnamed(fields), ...(Object.keys(gates).length > 0 && { featureGates: gates }) };
+  const gates = omit(isRecord(featureGates) ? featureGates : {}, named);
+  return { ...omit(fields, named), ...(Object.keys(gates).length > 0 && { featureGates: gates }) };
 }
 
 export const namesPartOf = (layer: Layer, exitReason: string): boolean =>

@@ -1,5 +1,5 @@
 // A kubelet's configuration as the agent reports it. Every listing of Nodes carries it, so defaults are left out.
-import { mapValues } from 'es-toolkit';
+import { mapValues, omit } from 'es-toolkit';
 import { mergeKubelet } from '../../kubelet/merge.ts';
 import { parseQuantity } from '../../model/k8s/resources.ts';
 import type { KubeletFields, RunningConfig } from '../../model/stored/kubelet-annotations.ts';
@@ -21,9 +21,7 @@ export function describeRunning(
   configuration: KubeletFields,
   flags: Flags,
 ): RunningConfig {
-  const fields = Object.fromEntries(
-    Object.entries(configuration).filter(([name]) => !UNREPORTED.includes(name)),
-  );
+  const fields: KubeletFields = omit(configuration, UNREPORTED);
   const settings = withoutDefaults(fields, DEFAULTS);
   // The thresholds are reported whole, since one that is missing is switched off.
   const { evictionHard = {} } = fields;

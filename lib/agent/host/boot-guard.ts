@@ -1,5 +1,5 @@
 // After a reboot it is the kubelet that starts a DaemonSet's agent, so a kubelet that our configuration keeps down
-// would stay down. The boot guard is a systemd unit for that moment. It is a shell script, as the node has no Node.js.
+// would stay down. The boot guard is a systemd unit that prevents this. It is a shell script, as the node has no Node.js.
 import { join } from 'node:path';
 import { shellWord } from '../../util/text.ts';
 import type { Host } from './host.ts';

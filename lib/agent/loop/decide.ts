@@ -38,7 +38,7 @@ export async function decide(pointer: Pointer, context: Context): Promise<Decisi
   }
 }
 
-/** A kubelet exits on the checkpoint of a policy that its file has lost, and then starts no agent to mend it. */
+/** Where a boot drops our settings, the kubelet would exit on the checkpoint of our policy, and start no agent. */
 function requireBootable(target: Layer, { kubelet, files }: Context): void {
   const { name = '', advice, resetsEtcAtBoot } = kubelet.profile;
   if (!resetsEtcAtBoot || kubelet.configDir) return;

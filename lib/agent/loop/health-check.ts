@@ -1,7 +1,7 @@
 import { SECOND, formatDuration } from '../../util/duration.ts';
 import { NOT_READY } from '../cluster/own-node.ts';
 
-/** A kubelet answers /healthz before it has checked its reservations and checkpoints, and may exit yet. */
+/** A kubelet answers /healthz before it has checked its reservations and checkpoints, and may still exit. */
 const SETTLING_TIME = 3 * SECOND;
 /** Longer than a service manager waits between two starts. */
 const LONGEST_ABSENCE = 20 * SECOND;
