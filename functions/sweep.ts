@@ -8,7 +8,7 @@ import { sweep } from '../lib/service/sweep/sweep.ts';
 
 const { invocation, asHandler } = setUpFunction(process.env);
 
-/** The schedule sets nothing; `nodesync sweep` asks for every source, and a webhook for its own alone. */
+/** The schedule sends neither field. `nodesync sweep` sets `readAllSources`, and a webhook's call leads to `pull`. */
 const requestSchema = z.object({
   readAllSources: z.boolean().optional(),
   pull: z.array(z.string()).optional(),

@@ -7,7 +7,7 @@ import { describeIssues, validate } from '../lib/util/validation.ts';
 import type { NodesyncProps } from './props.ts';
 
 /** A token's text is not known yet, so it passes. */
-const matching = (pattern: RegExp, expected: string): z.ZodString =>
+export const matching = (pattern: RegExp, expected: string): z.ZodString =>
   z.string().refine((text) => Token.isUnresolved(text) || pattern.test(text), `expected ${expected}`);
 
 const SECRET = /^(arn:[\w-]+:secretsmanager:[\w-]+:\d{12}:secret:)?[\w/+=.@-]+$/;

@@ -43,7 +43,7 @@ function grantSecrets({ reconcile, sweep }: Functions, { names, prefix, tags }: 
     ([key, value]) => [`secretsmanager:ResourceTag/${key}`, value] as const,
   );
   allow(sweep, ['secretsmanager:ListSecrets'], ['*']);
-  // It shows no more than the listing. With a condition on tags, a secret that has lost them could not be confirmed.
+  // No condition on tags, or the sweep could not see that a secret has lost them. The listing shows as much anyway.
   allow(sweep, ['secretsmanager:DescribeSecret'], [secretsLike(sweep, `${prefix ?? ''}*`)]);
   allow(
     reconcile,

@@ -3,10 +3,7 @@ import { RetentionDays } from 'aws-cdk-lib/aws-logs';
 import * as z from 'zod';
 import { InputError } from '../lib/util/problem.ts';
 import { describeIssues, validate } from '../lib/util/validation.ts';
-import { plainPropsSchema } from './check-props.ts';
-
-const matching = (pattern: RegExp, expected: string): z.ZodString =>
-  z.string().regex(pattern, `expected ${expected}`);
+import { matching, plainPropsSchema } from './check-props.ts';
 
 const topic = matching(/^arn:[\w-]+:sns:[\w-]+:\d{12}:[\w-]+$/, "a standard SNS topic's ARN");
 const key = matching(/^arn:[\w-]+:kms:[\w-]+:\d{12}:key\/[\w-]+$/, "a KMS key's ARN, not an alias");

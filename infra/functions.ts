@@ -57,9 +57,9 @@ export function createFunctions(scope: Construct, settings: Settings, props: Nod
     createFunction(new Construct(scope, name), name, props, { environment, ...options });
 
   // Only reconcile, watch and sweep talk to anything but AWS.
-  const inVpc = props.network && placement(scope, props.network);
-  // These two feed each other's queues, and bound their chains themselves. Lambda counts for a whole batch, so it
-  // could stop a fresh event for the sake of a follow-up beside it, and lock that cluster's group for an hour.
+  const inVpc = props.network && vpcOptions(scope, props.network);
+  // These two feed each other's queues, and limit that loop themselves. Lambda's loop detection counts for a whole
+  // batch, so it could stop a fresh event that came with a follow-up, and lock that cluster's group for an hour.
   const looping = { recursiveLoop: RecursiveLoop.ALLOW };
   const [ingest, reconcile] = [create('ingest', looping), create('reconcile', { ...inVpc, ...looping })];
   // The next tick does all that a retry would, so late and failed ticks must not pile up.
@@ -68,7 +68,7 @@ export function createFunctions(scope: Construct, settings: Settings, props: Nod
     ingest,
     reconcile,
     sweep: create('sweep', onTick),
-    // A cluster knows the role that it was joined with, and no other.
+    // It shares reconcile's role, the only one that `cluster join` gives access to a cluster.
     watch: create('watch', { ...onTick, role: reconcile.role }),
     webhook: props.webhook
       ? create('webhook', { reservedConcurrentExecutions: props.concurrency?.webhook })
@@ -76,7 +76,7 @@ export function createFunctions(scope: Construct, settings: Settings, props: Nod
   };
 }
 
-function placement(scope: Construct, { vpc, subnets, securityGroups }: Network): FunctionOptions {
+function vpcOptions(scope: Construct, { vpc, subnets, securityGroups }: Network): FunctionOptions {
   return {
     vpc,
     vpcSubnets: subnets,

@@ -44,7 +44,7 @@ export class Nodesync extends Construct {
   constructor(scope: Construct, id: string, options: NodesyncProps = {}) {
     super(scope, id);
     const props = { ...options, name: options.name ?? Stack.of(this).stackName };
-    checkPlace(this, props.name);
+    checkStack(this, props.name);
     checkProps(props);
 
     const storage = createStorage(this, props);
@@ -112,13 +112,13 @@ export class Nodesync extends Construct {
   }
 }
 
-function checkPlace(self: Nodesync, name: string): void {
+function checkStack(self: Nodesync, name: string): void {
   if (Token.isUnresolved(name))
     throw new InputError("nodesync needs a `name` that is known at synthesis, which a nested stack's is not");
   const stack = Stack.of(self);
-  const isRival = (other: Construct): boolean =>
+  const isAnother = (other: Construct): boolean =>
     other !== self && other instanceof Nodesync && Stack.of(other) === stack;
-  if (stack.node.findAll().some(isRival))
+  if (stack.node.findAll().some(isAnother))
     throw new InputError(
       'a stack can hold only one Nodesync, because the CLI finds it by the name of the stack',
     );

@@ -62,7 +62,7 @@ export function allowDoctor(
   const buses = aws.buses.map((bus) => arn('events', 'event-bus', bus));
   const alarms = arn('cloudwatch', 'alarm', '', { arnFormat: ArnFormat.COLON_RESOURCE_NAME });
 
-  // These four know no narrower resource.
+  // IAM cannot limit these four to a resource.
   allow(
     policy,
     [

@@ -1,10 +1,10 @@
-import { uniq } from 'es-toolkit';
 import { Annotations, Fn, RemovalPolicy, Stack, type App } from 'aws-cdk-lib';
 import { SecurityGroup, Subnet, Vpc, type ISubnet } from 'aws-cdk-lib/aws-ec2';
 import { EventBus, type IEventBus } from 'aws-cdk-lib/aws-events';
 import { AccountPrincipal, ArnPrincipal } from 'aws-cdk-lib/aws-iam';
 import { Key, type IKey } from 'aws-cdk-lib/aws-kms';
 import { Topic, type ITopic } from 'aws-cdk-lib/aws-sns';
+import { uniq } from 'es-toolkit';
 import { readContext, type Context } from './context.ts';
 import { Nodesync } from './nodesync.ts';
 import type { Network, NodesyncProps } from './props.ts';

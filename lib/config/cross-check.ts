@@ -25,7 +25,7 @@ export function crossCheck(config: Config, report: ReportError): void {
 
   report(config.fleet, ['spec', 'startupTaint'], startupTaintFault(config, config.fleet.startupTaint));
   config.fleet.waves?.manual?.forEach((wave, index) => {
-    // A gate before no cluster would guard nothing, without a word.
+    // A manual gate on an empty wave would silently hold nothing back.
     if (!config.clusters.some(({ spec }) => spec.wave === wave))
       report(config.fleet, ['spec', 'waves', 'manual', index], `no Cluster is in wave ${wave}`);
   });

@@ -90,14 +90,14 @@ function writtenNulls({ value }: YamlDocument): FieldIssue[] {
       'to select nodes without a label, use the operator DoesNotExist',
     ],
   ];
-  return advice.flatMap(([path, remedy]) => {
-    return entriesOf(fieldAt(value, ['spec', ...path]))
+  return advice.flatMap(([path, remedy]) =>
+    entriesOf(fieldAt(value, ['spec', ...path]))
       .filter(([, text]) => text === null)
       .map(([key]) => ({
         path: [...path, key],
         message: `null is no value: ${remedy}; for an empty value, write ""`,
-      }));
-  });
+      })),
+  );
 }
 
 class ConfigReader {

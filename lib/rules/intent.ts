@@ -19,7 +19,7 @@ import { mayRead, nodeFactsOf, readsDevices, settlingConditions } from './node-f
 import { filesForCluster, filesForMachine } from './platform9.ts';
 import { compileRemoval, prefixPattern, type Removal } from './removal.ts';
 import { byPrecedence, compileRule, type Rule } from './rule.ts';
-import { addRuleSettings, keepSettingsOf, want, type Settings } from './settings.ts';
+import { addRuleSettings, isUndecided, keepSettingsOf, want, type Settings } from './settings.ts';
 
 /** What one node should have. */
 export interface Intent extends Settings {
@@ -154,8 +154,7 @@ export class Rulebook {
 
   #addExclusive(intent: Intent, { settings, ownership }: Node): void {
     for (const id of this.#isExclusive ? settings.keys() : []) {
-      const isDecided = intent.settings.has(id) || intent.frozen.has(id) || intent.removed?.has(id);
-      if (!isDecided && ownership?.owned[id] === undefined && this.#isExclusive?.(id))
+      if (isUndecided(intent, id) && ownership?.owned[id] === undefined && this.#isExclusive?.(id))
         (intent.removed ??= new Map()).set(id, { rule: 'under an exclusive prefix' });
     }
   }

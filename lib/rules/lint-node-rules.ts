@@ -63,6 +63,7 @@ export function nodeRuleFaults(spec: RuleSpec): FieldIssue[] {
     ...rule.kubelet.flatMap(({ template }) => template.facts),
   ];
   const setsKubelet = rule.kubelet.length > 0;
+  const readsReady = mayRead(rule.facts, 'node.conditions.Ready');
   return [
     ...Object.keys(spec.labels).flatMap((key) =>
       issue(['labels', key], privilegeFault(`label:${key}`, rule)),
@@ -82,16 +83,14 @@ export function nodeRuleFaults(spec: RuleSpec): FieldIssue[] {
     ...spec.taints.flatMap(({ key, effect }, index) =>
       issue(
         ['taints', index],
-        (effect === 'NoExecute' || isOutOfService(taintId(key, effect))) &&
-          mayRead(rule.facts, 'node.conditions.Ready') &&
-          NO_EVICTIONS,
+        (effect === 'NoExecute' || isOutOfService(taintId(key, effect))) && readsReady && NO_EVICTIONS,
       ),
     ),
-    ...issue(['drain'], Boolean(spec.drain) && mayRead(rule.facts, 'node.conditions.Ready') && NO_EVICTIONS),
+    ...issue(['drain'], Boolean(spec.drain) && readsReady && NO_EVICTIONS),
     ...issue(
       ['copyTaints'],
       rule.copiesTaint &&
-        mayRead(rule.facts, 'node.conditions.Ready') &&
+        readsReady &&
         'a rule that reads the condition Ready cannot copy taints, which might evict',
     ),
   ];

@@ -46,6 +46,7 @@ export function compileMatch(match: Match): Matcher {
   const requirements = nodeRequirements(match);
   const selectsNodes = match.nodeSelector !== undefined;
   const needsMachine = !selectsNodes || conditions.size > 0 || isNamed !== undefined;
+  // The last of these that holds gives the specificity.
   const levels = [true, isCluster, when ?? conditions.size + requirements.length, isNamed];
 
   return {

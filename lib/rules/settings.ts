@@ -39,6 +39,10 @@ export function want(into: Settings, id: SettingId, wanted: Wanted): void {
   else if (!isSwitch || wanted.value !== 'false') into.settings.set(id, wanted);
 }
 
+/** No rule has set, frozen or removed this key so far. */
+export const isUndecided = ({ settings, frozen, removed }: Settings, id: SettingId): boolean =>
+  !settings.has(id) && !frozen.has(id) && !removed?.has(id);
+
 function freeze(into: Settings, id: SettingId, code: string, cause: string): void {
   into.settings.delete(id);
   into.frozen.add(id);
@@ -93,14 +97,13 @@ function freezeOrRemoveOthers(
   removerOf: (id: SettingId) => MatchedRule | undefined,
   node?: Node,
 ): void {
-  const isUndecided = (id: SettingId): boolean => !into.settings.has(id) && !into.frozen.has(id);
   const present = [...(node?.settings.keys() ?? [])];
   for (const { label, rule, failure } of unnamed) {
     if (failure.kind !== 'settling')
       into.problems.push(error('invalid-key', `a label's name: ${rule.title}: ${failure.failure}`));
-    for (const id of present) if (label.couldBe(id) && isUndecided(id)) into.frozen.add(id);
+    for (const id of present) if (label.couldBe(id) && isUndecided(into, id)) into.frozen.add(id);
   }
-  for (const id of present.filter(isUndecided)) {
+  for (const id of present.filter((one) => isUndecided(into, one))) {
     const { rule, matchError } = removerOf(id) ?? {};
     if (!rule) continue;
     if (matchError)
@@ -162,12 +165,9 @@ export function keepSettingsOf(
   { ownership, settings }: Node,
 ): void {
   for (const id of Object.keys(ownership?.owned ?? {}) as SettingId[]) {
-    const isOpen =
-      settings.has(id) && !into.settings.has(id) && !into.frozen.has(id) && !into.removed?.has(id);
-    if (
-      isOpen &&
-      (rule.settings.some((one) => one.id === id) || rule.computedLabels.some(({ couldBe }) => couldBe(id)))
-    )
+    const couldSet = (): boolean =>
+      rule.settings.some((one) => one.id === id) || rule.computedLabels.some(({ couldBe }) => couldBe(id));
+    if (settings.has(id) && isUndecided(into, id) && couldSet())
       freeze(into, id, 'expression-failed', `${rule.title}: ${failure}`);
   }
 }

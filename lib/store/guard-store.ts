@@ -12,7 +12,7 @@ import {
 } from '../model/stored/guard.ts';
 import { clusterReportSchema, type ClusterStatus } from '../model/stored/status.ts';
 import { DAY } from '../util/duration.ts';
-import { timeKey, type Key, type Stored } from './item.ts';
+import { timeKey, timeOfKey, type Key, type Stored } from './item.ts';
 import { Store } from './store.ts';
 
 const APPROVAL_LIFE = DAY;
@@ -25,7 +25,7 @@ export class GuardStore extends Store {
       this.table.query(`disruptions#${name}`, disruptionsSchema, { from: timeKey(since) }),
     );
     return items.flat().flatMap(({ key, value }) => {
-      const at = Date.parse(key[1].replace(/#.*/, ''));
+      const at = timeOfKey(key[1]);
       return value.map((disruption) => ({ ...disruption, at }));
     });
   }

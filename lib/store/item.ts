@@ -50,6 +50,9 @@ export const itemKey = ({ pk, sk }: Item): Key => [pk?.S ?? '', sk?.S ?? ''];
 /** A sort key that orders items by time. */
 export const timeKey = (time: number): string => new Date(Math.max(0, time)).toISOString();
 
+/** The time at the start of a sort key. */
+export const timeOfKey = (sk: string): number => Date.parse(sk.replace(/#.*/, ''));
+
 export function toItem(key: Key, value: unknown, seq: number, expiresAt?: number): Item {
   const json = JSON.stringify(value);
   return {

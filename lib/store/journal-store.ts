@@ -7,7 +7,7 @@ import {
   type TimelineEntry,
 } from '../model/stored/journal.ts';
 import { HISTORY_LIFE } from './history-store.ts';
-import { timeKey, type Key } from './item.ts';
+import { timeKey, timeOfKey, type Key } from './item.ts';
 import { Store } from './store.ts';
 
 /** Stands for the whole fleet where a cluster's name is expected. */
@@ -31,7 +31,7 @@ export class JournalStore extends Store {
   async add(cluster: string, { details = [], ...entry }: NewEntry, key = this.newKey()): Promise<void> {
     const isFolded = details.length > MOST_INLINE_DETAILS;
     if (isFolded) await this.#addDetails(cluster, key, details);
-    const value = { at: timeOf(key), ...entry, ...(isFolded ? { isFolded } : { details }) };
+    const value = { at: timeOfKey(key), ...entry, ...(isFolded ? { isFolded } : { details }) };
     await this.table.put([`timeline#${cluster}`, key], value, this.#life());
   }
 
@@ -47,7 +47,7 @@ export class JournalStore extends Store {
     await this.table.retryOnConflict(item, async () => {
       const stored = await this.table.get(item, timelineEntrySchema);
       const count = (stored?.value.count ?? 0) + details.length;
-      const value = { at: timeOf(key), ...describe(count), count, isFolded: true };
+      const value = { at: timeOfKey(key), ...describe(count), count, isFolded: true };
       return this.table.replace(item, value, stored, this.#life().expiresAt);
     });
   }
@@ -83,7 +83,5 @@ export class JournalStore extends Store {
     await (deliveries.length > 0 ? this.table.put(key, deliveries) : this.table.delete(key));
   }
 }
-
-const timeOf = (key: string): number => Date.parse(key.replace(/#.*/, ''));
 
 const outboxKey = (cluster: string): Key => [`cluster#${cluster}`, 'outbox'];

@@ -70,10 +70,10 @@ export class Table {
   ): Promise<boolean> {
     const item = await storeParts(this.#items, toItem(key, value, seq, expiresAt));
     const result = await this.#items.put(item, expect);
-    // The SDK repeats a request whose answer was lost, so the item that we met may be our own.
-    const met = result ? result.replaced : await this.#conflictingItem(key);
-    if (item.parts && met?.partsId?.S === item.partsId?.S) return true;
-    await deleteParts(this.#items, result ? met : item);
+    // The SDK repeats a request whose answer was lost, so the item that was there may be our own.
+    const previous = result ? result.replaced : await this.#conflictingItem(key);
+    if (item.parts && previous?.partsId?.S === item.partsId?.S) return true;
+    await deleteParts(this.#items, result ? previous : item);
     return result !== false;
   }
 

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { isRecord } from '../../util/hash.ts';
+import { jsonBytes } from '../../util/lists.ts';
 import { textSchema } from '../../util/validation.ts';
 
 export const DEFAULT_SOURCE = 'default';
@@ -82,7 +83,7 @@ export const machineFields = z.strictObject({
 
 export const machineSchema = machineFields
   .transform((machine) => ({ ...machine, id: machine.id ?? machine.name }))
-  .refine((machine) => Buffer.byteLength(JSON.stringify(machine)) <= MAX_MACHINE_BYTES, {
+  .refine((machine) => jsonBytes(machine) <= MAX_MACHINE_BYTES, {
     error: `the record is larger than ${MAX_MACHINE_BYTES} bytes`,
   });
 

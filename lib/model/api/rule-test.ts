@@ -1,12 +1,9 @@
 import * as z from 'zod';
 import { textSchema } from '../../util/validation.ts';
 import { machineSchema, nameSchema, sourceNameSchema, taintEffectSchema } from './machine.ts';
+import { valueSchema } from './rule.ts';
 
-// `node-role.kubernetes.io/gpu:` with nothing after it reads as null.
-const texts = z.record(
-  z.string(),
-  textSchema.nullable().transform((text) => text ?? ''),
-);
+const texts = z.record(z.string(), valueSchema);
 
 const taintSchema = z.strictObject({
   key: z.string(),

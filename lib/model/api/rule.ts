@@ -9,7 +9,7 @@ const patterns = z.preprocess(
 );
 
 // `node-role.kubernetes.io/gpu:` with nothing after it reads as null.
-const template = textSchema.nullable().transform((text) => text ?? '');
+export const valueSchema = textSchema.nullable().transform((text) => text ?? '');
 
 const requirementSchema = z.strictObject({
   key: z.string(),
@@ -20,10 +20,10 @@ const requirementSchema = z.strictObject({
 /** A Kubernetes label selector. Any other key is a label, as in a Pod's `nodeSelector`. */
 const nodeSelectorSchema = z
   .object({
-    matchLabels: z.record(z.string(), template).optional(),
+    matchLabels: z.record(z.string(), valueSchema).optional(),
     matchExpressions: z.array(requirementSchema).optional(),
   })
-  .catchall(template);
+  .catchall(valueSchema);
 
 const matchSchema = z.strictObject({
   nodeSelector: nodeSelectorSchema.optional(),
@@ -43,7 +43,7 @@ export type Match = z.output<typeof matchSchema>;
 
 const taintSchema = z.strictObject({
   key: z.string(),
-  value: template.default(''),
+  value: valueSchema.default(''),
   effect: taintEffectSchema,
   once: z.boolean().default(false),
 });
@@ -64,8 +64,8 @@ const drainSchema = z.union(
 export const ruleSpecSchema = z.strictObject({
   priority: z.int().default(0),
   match: matchSchema.default({}),
-  labels: z.record(z.string(), template).default({}),
-  annotations: z.record(z.string(), template).default({}),
+  labels: z.record(z.string(), valueSchema).default({}),
+  annotations: z.record(z.string(), valueSchema).default({}),
   copyLabels: z.array(z.string()).default([]),
   taints: z.array(taintSchema).default([]),
   // These four have no default, so that rules without them stay ones that release 1 can read.
