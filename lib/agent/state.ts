@@ -67,6 +67,8 @@ const stateSchema = openObject({
   v: z.literal(FORMAT),
   /** The last layer that soaked. */
   good: layerSchema,
+  /** The one before it. What a recovery has left of a revision is in no ConfigMap, and may be the way back. */
+  previous: layerSchema.optional(),
   attempt: attemptSchema.optional(),
   outcome: outcomeSchema.optional(),
   /** How the kubelet was last seen to be started, for when it is down. */

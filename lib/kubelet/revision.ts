@@ -11,3 +11,9 @@ export function kubeletText(fields: KubeletFields): string {
 export const revisionOfText = (text: string): string => hashText(text);
 
 export const kubeletRevision = (fields: KubeletFields): string => revisionOfText(kubeletText(fields));
+
+/** The reverse of `kubeletText`. */
+export function fieldsOfText(text = '{}'): KubeletFields {
+  const { apiVersion, kind, ...fields } = JSON.parse(text) as KubeletFields;
+  return fields;
+}

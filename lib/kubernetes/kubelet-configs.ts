@@ -1,6 +1,5 @@
-import { attempt } from 'es-toolkit';
 import * as z from 'zod';
-import { kubeletText } from '../kubelet/revision.ts';
+import { fieldsOfText, kubeletText } from '../kubelet/revision.ts';
 import {
   CONFIG_MAP_KEY,
   CONFIG_MAP_LABEL,
@@ -9,6 +8,7 @@ import {
   type KubeletFields,
 } from '../model/stored/kubelet-annotations.ts';
 import { HOUR } from '../util/duration.ts';
+import { orUndefined } from '../util/problem.ts';
 import type { KubeApi } from './api.ts';
 import { hasStatus, ignoring } from './errors.ts';
 
@@ -57,17 +57,15 @@ export async function readKubeletConfig(api: KubeApi, revision: string): Promise
   return found && fieldsIn(found);
 }
 
-function fieldsIn({ data }: z.output<typeof configMapSchema>): KubeletFields {
-  const { apiVersion, kind, ...fields } = JSON.parse(data[CONFIG_MAP_KEY] ?? '{}') as KubeletFields;
-  return fields;
-}
+const fieldsIn = ({ data }: z.output<typeof configMapSchema>): KubeletFields =>
+  fieldsOfText(data[CONFIG_MAP_KEY]);
 
 /** By revision. One that is damaged is left out. */
 export async function listKubeletConfigs(api: KubeApi): Promise<Map<string, KubeletFields>> {
   const all = await api.list(CONFIG_MAPS, configMapSchema, { labelSelector: CONFIG_MAP_LABEL });
   return new Map(
     all.flatMap((one) => {
-      const [, fields] = attempt(() => fieldsIn(one));
+      const fields = orUndefined(() => fieldsIn(one));
       return fields ? [[one.metadata.name.slice(configMapName('').length), fields] as const] : [];
     }),
   );

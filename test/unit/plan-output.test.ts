@@ -3,7 +3,6 @@ import { diffMarkdown } from '../../lib/cli/output/diff-markdown.ts';
 import { diffText } from '../../lib/cli/output/diff-text.ts';
 import { diffOf } from '../../lib/cli/output/diff.ts';
 import { podLines } from '../../lib/cli/output/pods.ts';
-import { NO_WORKLOADS } from '../../lib/model/k8s/workloads.ts';
 import { ImpactModel } from '../../lib/plan/impact/impact.ts';
 import { draftCluster, planCluster } from '../../lib/plan/plan-cluster.ts';
 import { NOT_EXECUTED } from '../../lib/plan/report/outcome.ts';
@@ -31,7 +30,8 @@ const pods = [
 ];
 const snapshot = snapshotOf(nodes, machines, config);
 const model = new ImpactModel(snapshot.nodes, {
-  ...NO_WORKLOADS,
+  daemonSets: [],
+  volumes: new Map(),
   pods,
   budgets: [budget('db', { selector: { matchLabels: { app: 'db' } } })],
 });

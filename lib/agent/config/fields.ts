@@ -1,6 +1,7 @@
 // Reads and compares kubelet fields that have not been validated.
 // The `yaml` package, because js-yaml cannot read YAML 1.1 as the kubelet does, where `no` is false.
 import { parse } from 'yaml';
+import { fieldsOfText } from '../../kubelet/revision.ts';
 import { parseQuantity } from '../../model/k8s/resources.ts';
 import type { KubeletFields } from '../../model/stored/kubelet-annotations.ts';
 import { parseGoDuration } from '../../util/duration.ts';
@@ -16,10 +17,7 @@ export function parseKubeletFile(text: string, name: string): KubeletFields {
   return content;
 }
 
-export function fieldsOf(layer: Layer): KubeletFields {
-  const { apiVersion, kind, ...fields } = JSON.parse(layer?.text ?? '{}') as KubeletFields;
-  return fields;
-}
+export const fieldsOf = (layer: Layer): KubeletFields => fieldsOfText(layer?.text);
 
 /** The path of every value that is not a map. */
 export function leafPaths(value: unknown): string[][] {

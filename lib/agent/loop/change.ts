@@ -203,7 +203,10 @@ export class Change {
   }
 
   #finish(good: Layer, outcome: Outcome): void {
-    this.#context.store.save({ good, outcome, attempt: undefined });
+    const { store } = this.#context;
+    const { good: before, previous } = store.state;
+    const isSame = before?.revision === good?.revision;
+    store.save({ good, previous: isSame ? previous : before, outcome, attempt: undefined });
     this.#running = undefined;
     this.#context.log(outcome.reason ? `failed: ${outcome.reason}` : `applied ${nameOf(good)}`);
   }

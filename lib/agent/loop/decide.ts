@@ -50,11 +50,11 @@ function requireBootable(target: Layer, { kubelet, files }: Context): void {
 }
 
 async function layerFor(revision: string | null, { store, api, files, options }: Context): Promise<Layer> {
-  const { good } = store.state;
+  const { good, previous } = store.state;
   if (revision === null) return null;
   if (revision === good?.revision) return good;
 
-  const layer = await fetchRevision(api, revision);
+  const layer = revision === previous?.revision ? previous : await fetchRevision(api, revision);
   const changesFrom = (base: Layer): string[] => protectedChanges(fieldsOf(layer), files.effective(base));
   // A protected field may keep its present value or return to the node's original one.
   const fromOriginal = changesFrom(null);

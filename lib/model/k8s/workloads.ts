@@ -22,8 +22,6 @@ export interface Workloads {
   volumes: ReadonlyMap<string, Volume>;
 }
 
-export const NO_WORKLOADS: Workloads = { pods: [], daemonSets: [], budgets: [], volumes: new Map() };
-
 export const workloadId = ({ kind, namespace, name }: WorkloadRef): string => `${kind} ${namespace}/${name}`;
 export const claimId = (namespace: string, name: string): string => `${namespace}/${name}`;
 

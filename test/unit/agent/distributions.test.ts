@@ -6,6 +6,7 @@ import { ConfigFiles } from '../../../lib/agent/config/config-files.ts';
 import { Host } from '../../../lib/agent/host/host.ts';
 import { k3sOwnArgs, k3sUserArgs } from '../../../lib/agent/host/k3s.ts';
 import { Kubelet } from '../../../lib/agent/host/kubelet.ts';
+import { Change } from '../../../lib/agent/loop/change.ts';
 import { decide } from '../../../lib/agent/loop/decide.ts';
 import { whyDeclined } from '../../../lib/agent/loop/decline.ts';
 import { StateFile } from '../../../lib/agent/state.ts';
@@ -24,7 +25,14 @@ function agentOn({ args, unit = 'kubelet.service', parent = 'systemd', files = {
   if (args) store.save({ launch: { args: args.split(' '), folder: '/', unit: unit || undefined, parent } });
   const options = { stateDir: '/', allowedFields: [], ...given };
   const kubelet = new Kubelet(options, host, store);
-  return { host, store, options, kubelet, files: new ConfigFiles(host, kubelet, store) };
+  return {
+    host,
+    store,
+    options,
+    kubelet,
+    files: new ConfigFiles(host, kubelet, store, { set() {} }),
+    log() {},
+  };
 }
 
 const EKS = '--config=/etc/kubernetes/kubelet/config.json';
@@ -123,6 +131,15 @@ test('on GKE, where no boot guard outlasts a boot, a static policy is refused', 
     reason: expect.stringContaining("node pool's system configuration"),
   });
   expect((await decisionOn({ eventBurst: 5 })).action).toBe('apply');
+});
+
+test('the way back to what a recovery left of a revision needs no ConfigMap', async () => {
+  const agent = agentOn({ args: '--config=/k.yaml', files: { '/k.yaml': 'eventBurst: 9' } });
+  const layerOf = (fields) => ({ revision: kubeletRevision(fields), text: kubeletText(fields) });
+  const [remainder, harmful] = [layerOf({ maxPods: 90 }), layerOf({ maxPods: 80 })];
+  for (const layer of [remainder, harmful, harmful]) new Change(agent).write('id', layer);
+  const api = { request: async () => undefined };
+  expect(await decide(remainder, { ...agent, api })).toMatchObject({ action: 'apply', target: remainder });
 });
 
 test("k3s's folders are found from its program, and its Node cannot move them", () => {

@@ -1,5 +1,4 @@
 import { nodeSchema } from '../../../lib/model/k8s/node.ts';
-import { NO_WORKLOADS } from '../../../lib/model/k8s/workloads.ts';
 import { ImpactModel } from '../../../lib/plan/impact/impact.ts';
 import { wireNode } from '../../support/planning.ts';
 
@@ -8,7 +7,7 @@ export const node = (name, labels = {}, spec = {}) => nodeSchema.parse(wireNode(
 /** `volumes` are by the name of their claim. */
 export function model(nodes, pods, { volumes = {}, ...more } = {}) {
   const byClaim = new Map(Object.entries(volumes).map(([claim, volume]) => [`default/${claim}`, volume]));
-  return new ImpactModel(nodes, { ...NO_WORKLOADS, pods, volumes: byClaim, ...more });
+  return new ImpactModel(nodes, { daemonSets: [], budgets: [], pods, volumes: byClaim, ...more });
 }
 
 export const label = (node, key, after?) => ({ node, id: `label:${key}`, after });
