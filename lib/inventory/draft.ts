@@ -1,9 +1,9 @@
 /**
- * Whether the input has a column or field for a fact such as `rack`, `attributes.site` or `record.tags`.
+ * Whether the input has a column or field for a fact such as `rack`, `attributes.site`, `attributes.label:*` or `record.tags`.
  * - true: it has, so an empty value means that the machine lacks the fact.
  * - false: it has not, so the fact is unknown.
  * - null: it has not, which may be normal for this kind of record. The fact is unknown, and no warning is due.
- * - undefined: the format leaves out empty fields, so there is no way to know.
+ * - undefined: the format leaves out empty fields, and nothing suggests that this one was cut.
  */
 export type Tells = (fact: string) => boolean | null | undefined;
 

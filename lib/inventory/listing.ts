@@ -28,6 +28,8 @@ export interface Listing {
   scope?: Scope;
   /** True if the input has no column or field for this fact, so that the machine's value is unknown rather than empty. */
   isUntold?: (machine: Machine, fact: string) => boolean;
+  /** Takes from a stored machine what its Source would not store today. */
+  withoutSecrets?: (machine: Machine) => Machine;
 }
 
 /** The part of a source that a listing speaks for, such as its devices. */

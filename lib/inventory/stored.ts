@@ -8,13 +8,10 @@ import { plural, printable, someOf } from '../util/text.ts';
 import { splitFact, type Draft } from './draft.ts';
 import { absenceFrom, type Listing } from './listing.ts';
 import { factAt } from './mapping/inputs.ts';
-import { holdsSecret, isSecretName } from './secret-fields.ts';
 
 type Records = ReadonlyMap<string, MachineRecord>;
 
-const FIELDS = Object.keys(
-  machineFields.omit({ id: true, name: true, attributes: true, labels: true }).shape,
-);
+const FIELDS = Object.keys(machineFields.omit({ id: true, attributes: true, labels: true }).shape);
 
 const machinesIn = (records: Records): Map<string, Machine> =>
   new Map([...records].flatMap(([id, { machine }]) => (machine ? [[id, machine] as const] : [])));
@@ -52,9 +49,7 @@ function withStoredFacts(machine: Machine, stored: Machine, facts: string[]): Ma
 const factsOf = (machine: Machine): string[] => [
   ...FIELDS.filter((field) => factAt(machine, field) !== undefined),
   ...(['attributes', 'labels'] as const).flatMap((map) =>
-    Object.keys(machine[map])
-      .filter((key) => !isSecretName(key) && !holdsSecret(machine[map][key]))
-      .map((key) => `${map}.${key}`),
+    Object.keys(machine[map]).map((key) => `${map}.${key}`),
   ),
 ];
 
@@ -67,7 +62,7 @@ export function keepUntold(
   records: Records,
   given: string[] = [],
 ): { listing: Listing; warning?: string } {
-  const { isUntold } = listing;
+  const { isUntold, withoutSecrets } = listing;
   if (!isUntold) return { listing };
   const stored = machinesIn(records);
   const listed = new Set(listing.machines.map(({ id }) => id));
@@ -84,13 +79,15 @@ export function keepUntold(
   const machines = listing.machines.map((machine) => {
     const before = stored.get(machine.id) ?? namesake(machine);
     if (!before) return machine;
-    const differs = (fact: string): boolean =>
-      canonicalJson(factAt(before, fact)) !== canonicalJson(factAt(machine, fact));
-    const facts = factsOf(before).filter(
-      (fact) => !given.includes(fact) && isUntold(machine, fact) && differs(fact),
+    const differing = (other: Machine, facts: string[]): string[] =>
+      facts.filter((fact) => canonicalJson(factAt(other, fact)) !== canonicalJson(factAt(machine, fact)));
+    const untold = factsOf(withoutSecrets?.(before) ?? before).filter(
+      (fact) => !given.includes(fact) && isUntold(machine, fact),
     );
+    const result = withStoredFacts(machine, before, differing(before, untold));
+    const facts = differing(result, untold);
     if (facts.length > 0) kept.push(facts);
-    return withStoredFacts(machine, before, facts);
+    return result;
   });
   const warning = `the input cannot tell ${someOf(uniq(kept.flat()), 8)}, so what is stored stays for ${plural(kept.length, 'machine')}`;
   return { listing: { ...listing, machines }, warning: kept.length > 0 ? printable(warning) : undefined };

@@ -2,7 +2,8 @@
 import { machineFields, withoutPrefixLength } from '../../model/api/machine.ts';
 import { isRecord } from '../../util/hash.ts';
 import { jsonOf, setOwnField } from '../../util/json.ts';
-import { ORIGIN, columnKey, splitFact, splitList, type Draft, type Origin } from '../draft.ts';
+import { isAmong } from '../absent-fields.ts';
+import { ORIGIN, columnKey, splitFact, splitList, type Draft, type Origin, type Tells } from '../draft.ts';
 import { readTaints } from '../spellings.ts';
 
 const bare = (title: string): string => title.toLowerCase().replace(/[\s_-]/g, '');
@@ -85,8 +86,10 @@ export function columnReader(titles: string[]): (cells: string[]) => Draft {
     ...columns.map(({ path }) => path),
     ...titles.map((title) => `record.${columnKey(title)}`),
   ]);
-  const tells = (fact: string): true | undefined =>
-    facts.has(fact) || facts.has(columnKey(fact)) || undefined;
+  // To delete a column of one's own table is an edit. But a machine must not lose its node, nor a Source its prefix.
+  const isNeeded = (fact: string): boolean =>
+    fact === 'addresses' || fact === 'providerId' || (fact.endsWith('*') && !facts.has(splitFact(fact)[0]));
+  const tells: Tells = (fact) => isAmong(facts, fact) || (isNeeded(fact) ? null : undefined);
   return (cells) => {
     const origin: Origin = { tells, record: () => recordOfRow(titles, cells) };
     const draft: Draft = { [ORIGIN]: origin };

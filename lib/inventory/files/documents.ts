@@ -15,7 +15,7 @@ import { valueAt } from '../mapping/paths.ts';
 import { askSources } from '../sources/index.ts';
 import { netbox } from '../sources/netbox/index.ts';
 import type { SourceKind } from '../sources/types.ts';
-import { foreignDraft } from './foreign.ts';
+import { foreignReader } from './foreign.ts';
 import { MAX_RECORDS } from './limits.ts';
 import { checkPages, type Page } from './pages.ts';
 import {
@@ -56,6 +56,7 @@ class DocumentReader {
   readonly #taken = new Map<SourceKind, unknown[]>();
   /** Whether `fields` read `record`, so that a record need not be a machine. */
   readonly #isMapped: boolean;
+  readonly #foreignDraft: (record: Record<string, unknown>) => Draft;
   #hasEvents = false;
 
   constructor(parsed: Parsed, syntax: Syntax, reading: Reading) {
@@ -66,6 +67,7 @@ class DocumentReader {
     this.#entries = parsed.broken.map(({ line, message }) => fault(line, message));
     this.#forced = source.format && askSources((kind) => (kind.format === source.format ? kind : undefined));
     this.#isMapped = readsRecord(source);
+    this.#foreignDraft = foreignReader(source);
   }
 
   read(): Contents {
@@ -106,7 +108,7 @@ class DocumentReader {
       if (isRecord(document) && records[0] !== document)
         this.#pages.push({ document, records, between, line });
       for (const record of records) {
-        const draft = (): Draft => foreignDraft(isRecord(record) ? record : { _value: record });
+        const draft = (): Draft => this.#foreignDraft(isRecord(record) ? record : { _value: record });
         this.#entries.push({ line: this.#lineOf(record, line), judge: () => admit(draft()) });
       }
     });
@@ -190,7 +192,7 @@ class DocumentReader {
       this.#offer(value, (kind) => kind.fromFileRecord?.(value, source, admit));
     if (verdict) return verdict;
     if (this.#forced) return rejected(`is not in the format ${source.format ?? ''}`);
-    return admit(this.#isMapped ? foreignDraft(value) : value);
+    return admit(this.#isMapped ? this.#foreignDraft(value) : value);
   }
 
   #identify(verdicts: FileResult[], path: string | undefined): Identity {

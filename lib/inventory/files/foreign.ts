@@ -1,7 +1,9 @@
 // Records of any JSON or YAML, found through a Source's `records`.
 import { machineFields } from '../../model/api/machine.ts';
+import type { SourceSpec } from '../../model/api/source.ts';
 import { entriesOf } from '../../util/json.ts';
-import { ORIGIN, isPresent, splitList, textOf, type Draft, type Remark } from '../draft.ts';
+import { unknownExcept } from '../absent-fields.ts';
+import { ORIGIN, isPresent, splitList, textOf, type Draft, type Remark, type Tells } from '../draft.ts';
 import { readPairs, readTaints } from '../spellings.ts';
 
 const SETTINGS = /^(node[_-]?)?(labels?|taints?|roles?)$/i;
@@ -22,10 +24,10 @@ function asField(field: string, value: unknown): unknown {
 }
 
 /** As in a table: a key that is a machine's field fills it, and other plain values become attributes. */
-export function foreignDraft(record: Record<string, unknown>): Draft {
+function foreignDraft(record: Record<string, unknown>, tells: Tells): Draft {
   const attributes: Draft = {};
   const remarks: Remark[] = [];
-  const draft: Draft = { [ORIGIN]: { record: () => record, remarks } };
+  const draft: Draft = { [ORIGIN]: { record: () => record, tells, remarks } };
   const remark = (path: string): void =>
     void remarks.push(["no machine gets these facts, since the Source's fields do not map them", path]);
 
@@ -43,4 +45,17 @@ export function foreignDraft(record: Record<string, unknown>): Draft {
   }
   draft.attributes = { ...attributes, ...(draft.attributes as Draft | undefined) };
   return draft;
+}
+
+/** Reads the records of one file. A key that none of them has is an unknown fact. */
+export function foreignReader(source: SourceSpec): (record: Record<string, unknown>) => Draft {
+  const present = new Set<string>();
+  const tells = unknownExcept(present, source);
+  return (record) => {
+    for (const key of Object.keys(record)) {
+      present.add(`attributes.${key}`);
+      if (Object.hasOwn(machineFields.shape, key)) present.add(key);
+    }
+    return foreignDraft(record, tells);
+  };
 }

@@ -36,7 +36,7 @@ function prefixInput(text: string): Input {
         .filter(([key]) => key.startsWith(prefix) && key !== prefix)
         .map(([key, value]) => [key.slice(prefix.length), value]),
     );
-  return { text, facts: [], read };
+  return { text, facts: [text], read };
 }
 
 /** Maps, so that no key can reach a prototype, and whole numbers as CEL's `int`. */

@@ -6,6 +6,7 @@ import { printable, someOf } from '../../util/text.ts';
 import { ORIGIN, type Draft, type Remark, type Tells } from '../draft.ts';
 import { caseMisses } from '../letter-case.ts';
 import type { Listing } from '../listing.ts';
+import { secretRemover } from '../secret-fields.ts';
 import { mentions, targetsOf, type NoteInput, type Target } from './fields.ts';
 import { filteredFacts } from './filter.ts';
 import { compileInput, factAt, type Input } from './inputs.ts';
@@ -148,7 +149,8 @@ export class Survey {
     for (const gap of this.filterGaps) listing.rejected.push({ message: `${place}: ${gap}` });
     for (const warning of this.#warnings()) (listing.warnings ??= []).push(`${place}: ${warning}`);
     if (isShort || this.filterGaps.length > 0) listing.isPartial = true;
-    if (isShort || forms.size > 0)
-      listing.isUntold = (machine, fact) => this.#isUntold(machine, fact, forms.get(machine.id));
+    if (!isShort && forms.size === 0) return;
+    listing.isUntold = (machine, fact) => this.#isUntold(machine, fact, forms.get(machine.id));
+    listing.withoutSecrets = secretRemover(this.#source);
   }
 }

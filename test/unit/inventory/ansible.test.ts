@@ -124,3 +124,13 @@ it('does not take another file for an empty inventory when it is told the format
     { message: 'f:1: is not in the format ansible' },
   ]);
 });
+
+it('does not take the variables that --export leaves with a group for none', () => {
+  const gpu = { hosts: ['a'], vars: { node_labels: { tier: 2 }, ansible_user: 'ops' } };
+  const { machines, warnings, isUntold } = readWhole({ _meta: { hostvars: { a: { rack: 'r1' } } }, gpu });
+  expect([warnings, machines[0].rack, isUntold(machines[0], 'labels.tier')]).toEqual([
+    [expect.stringMatching(/without --export: node_labels$/)],
+    'r1',
+    true,
+  ]);
+});

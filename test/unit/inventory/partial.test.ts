@@ -1,4 +1,5 @@
 // Cutting records, pages or columns from a listing removes no value, unless the guard holds it or an error says so.
+import { unset } from 'es-toolkit/compat';
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { absenceFrom, coverageOf, pruningLimit } from '../../../lib/inventory/listing.ts';
@@ -8,13 +9,13 @@ import { spareUntold } from '../../../lib/operations/untold.ts';
 import { Rulebook } from '../../../lib/rules/intent.ts';
 import { loadFromFile } from '../../../lib/sync/load-from-file.ts';
 import { InputError } from '../../../lib/util/problem.ts';
-import { configOf, role, rule } from '../../support/documents.ts';
+import { configOf, names, role, rule } from '../../support/documents.ts';
 import { exportOf, pageOf } from '../../support/netbox-export.ts';
 import { device, rack, related, virtualMachine } from '../../support/netbox.ts';
 import { NOW } from '../../support/planning.ts';
 import { ManualClock } from '../../support/simulation/clock.ts';
 import { MemoryCluster } from '../../support/simulation/memory-cluster.ts';
-import { namesIn, readWhole } from './support.ts';
+import { readWhole } from './support.ts';
 
 const shared = {
   cluster: 'fra',
@@ -22,7 +23,12 @@ const shared = {
   custom_fields: { tier: 'gold', team: 'db' },
 };
 const DEVICES = [1, 2, 3].map((id) =>
-  device(id, `d${id}`, { ...shared, role: 'gpu', rack: rack(`r${id}`, 'f') }),
+  device(id, `d${id}`, {
+    ...shared,
+    role: 'gpu',
+    rack: rack(`r${id}`, 'f'),
+    primary_ip4: { address: `192.0.2.${id}/24` },
+  }),
 );
 const VMS = [1, 2].map((id) => virtualMachine(id, `v${id}`, { ...shared, memory: 4096 }));
 
@@ -30,7 +36,10 @@ const CONFIG = configOf(
   rule('facts', {
     labels: { rack: '${machine.rack}', memory: '${machine.attributes.memory}' },
     copyLabels: ['team'],
+    copyTaints: ['db'],
   }),
+  rule('address', { labels: { address: '${machine.addresses[0]}' } }),
+  rule('spot', { match: { attributes: { lifecycle: ['spot'] } }, labels: { spot: 'true' } }),
   rule('gold', {
     match: { attributes: { tier: ['gold'] }, zones: ['fra'] },
     taints: [{ key: 'gold', effect: 'PreferNoSchedule' }],
@@ -112,9 +121,14 @@ async function apply(cluster, listing, approve = true) {
 const valuesIn = ({ nodes }) =>
   [...nodes.values()].map(({ metadata, spec }) => ({ labels: { ...metadata.labels }, taints: spec.taints }));
 
-async function clusterWith(source, content = WHOLE, names = [...DEVICES, ...VMS].map(({ name }) => name)) {
+async function clusterWith(
+  source,
+  content = WHOLE,
+  nodes = [...DEVICES, ...VMS].map(({ name }) => name),
+  specOf?,
+) {
   const cluster = new MemoryCluster('fra', new ManualClock(NOW));
-  for (const name of names) cluster.addNode(name);
+  for (const name of nodes) cluster.addNode(name, specOf?.(name));
   await apply(cluster, readWhole(content, source));
   return cluster;
 }
@@ -154,6 +168,151 @@ it('deletes no stored machine, and takes no fact that the Source reads or the fo
   );
 });
 
+const TAINT = { key: 'db', value: 'only', effect: 'PreferNoSchedule' };
+const table = (rows) => [Object.keys(rows[0]), ...rows.map(Object.values)].map(String).join('\n');
+
+/** By format: its record for a node, the file that holds such records, and the fields that can be seen to be cut. */
+const FORMATS = {
+  kubectl: {
+    record: (name, address) => ({
+      kind: 'Node',
+      metadata: { name, labels: { [role('gpu')]: '', team: 'db', 'topology.kubernetes.io/zone': 'fra' } },
+      spec: { providerID: `metal://${name}`, taints: [TAINT] },
+      status: { addresses: [{ type: 'InternalIP', address }] },
+    }),
+    file: (items) => ({ kind: 'List', items }),
+    fields: ['metadata.labels', 'spec', 'spec.providerID', 'status', 'status.addresses'],
+  },
+  ec2: {
+    record: (name, address) => ({
+      ...{ InstanceId: `i-${name}`, InstanceType: 'c7g.large', InstanceLifecycle: 'spot' },
+      ...{ PrivateDnsName: name, PrivateIpAddress: address, State: { Name: 'running' } },
+      Placement: { AvailabilityZone: 'eu-west-1a', HostId: 'h-1' },
+      Tags: [
+        { Key: 'Role', Value: 'gpu' },
+        { Key: 'label:team', Value: 'db' },
+      ],
+    }),
+    file: (Instances) => ({ Reservations: [{ Instances }] }),
+    fields: [
+      ...['InstanceType', 'InstanceLifecycle', 'PrivateDnsName', 'PrivateIpAddress', 'State', 'State.Name'],
+      ...['Placement', 'Placement.HostId', 'Tags'],
+    ],
+    source: { fields: { labels: 'attributes.label:*' } },
+    specOf: (name) => ({ providerID: `aws:///eu-west-1a/i-${name}` }),
+  },
+  ansible: {
+    record: (name, ip) => ({
+      name,
+      variables: { ip, cluster: 'fra', rack: 'r1', node_labels: { team: 'db' }, node_taints: [TAINT] },
+    }),
+    file: (hosts) => ({
+      _meta: { hostvars: Object.fromEntries(hosts.map(({ name, variables }) => [name, variables])) },
+      gpu: { hosts: hosts.map(({ name }) => name) },
+    }),
+    fields: ['variables', 'variables.ip', 'variables.cluster'],
+  },
+  foreign: {
+    record: (name, address) => ({
+      ...{ name, cluster: 'fra', roles: ['gpu'], rack: 'r1', memory: 64, addresses: [address] },
+      ...{ labels: { team: 'db', 'example.com/secret-store': 'csi' }, taints: [TAINT] },
+    }),
+    file: (hosts) => ({ hosts }),
+    fields: ['cluster', 'roles', 'rack', 'memory', 'addresses', 'labels', 'taints'],
+    source: { records: 'hosts' },
+  },
+  table: {
+    record: (name, addresses) => ({ name, addresses, providerId: `metal://${name}`, token: 'ring-4' }),
+    file: table,
+    fields: ['addresses', 'providerId', 'token'],
+    source: { fields: { attributes: { token: 'attributes.token' } } },
+  },
+  'table with a prefix': {
+    record: (name, addresses) => ({ name, addresses, 'label:team': 'db' }),
+    file: table,
+    fields: ['label:team'],
+    source: { fields: { labels: 'attributes.label:*' } },
+  },
+};
+const NAMES = ['n1', 'n2'];
+
+function fileOf(format, edit?) {
+  const { record, file } = FORMATS[format];
+  const records = NAMES.map((name, index) => structuredClone(record(name, `192.0.2.${index + 1}`)));
+  if (edit) records.forEach(edit);
+  return file(records);
+}
+
+/** A variable or column of one's own is an attribute too, and to delete that is an edit. */
+const withoutCopies = (machine) => ({
+  ...machine,
+  attributes: without(machine.attributes, ['ip', 'cluster', 'label:team']),
+});
+
+describe.each(Object.keys(FORMATS))('fields that are cut from the records of %s', (format) => {
+  const { fields, source, specOf } = FORMATS[format];
+  const whole = () => readWhole(fileOf(format), source);
+  const cutListing = fc.noBias(fc.subarray(fields, { minLength: 1, maxLength: Math.min(2, fields.length) }));
+  const readWithout = (paths) =>
+    readWhole(
+      fileOf(format, (record) => paths.forEach((path) => unset(record, path))),
+      source,
+    );
+  const runs = { examples: fields.map((field) => [[field]]), numRuns: 2 * fields.length };
+
+  it('keep their stored values, with a warning', () => {
+    const check = (paths) => {
+      const { listing, warning } = keepUntold(readWithout(paths), storedFrom(whole()));
+      expect(listing.machines.map(withoutCopies)).toEqual(whole().machines.map(withoutCopies));
+      expect(warning).toMatch(/^the input cannot tell \w.* stays for 2 machines$/);
+    };
+    fc.assert(fc.property(cutListing, check), runs);
+  });
+
+  it('take nothing from a node', async () => {
+    const check = async (paths) => {
+      const cluster = await clusterWith(source, fileOf(format), NAMES, specOf);
+      const before = valuesIn(cluster);
+      expect(cluster.withLabel('address')).toEqual(NAMES);
+      await apply(cluster, readWithout(paths));
+      expect(valuesIn(cluster)).toEqual(before);
+    };
+    await fc.assert(fc.asyncProperty(cutListing, check), runs);
+  });
+});
+
+it.each([
+  ['kubectl', 'status.addresses', [0], { addresses: [] }],
+  ['kubectl', 'spec.taints', [0, 1], { taints: undefined }],
+  ['kubectl', 'metadata.labels.team', [0, 1], { labels: { 'topology.kubernetes.io/zone': 'fra' } }],
+  ['ec2', 'PrivateIpAddress', [0], { addresses: [] }],
+  ['ansible', 'variables.ip', [0], { addresses: [] }],
+  ['ansible', 'variables.node_taints', [0, 1], { taints: undefined }],
+  ['foreign', 'addresses', [0], { addresses: [] }],
+  ['foreign', 'labels.team', [0, 1], { labels: { 'example.com/secret-store': 'csi' } }],
+])('takes a record of %s without %s as it is', (format, path, edited, lost) => {
+  const { source } = FORMATS[format];
+  const whole = readWhole(fileOf(format), source);
+  const content = fileOf(format, (record, index) => edited.includes(index) && unset(record, path));
+  const { listing, warning } = keepUntold(readWhole(content, source), storedFrom(whole));
+  const [now, before] = [listing, whole].map(({ machines }) => without(machines[0], ['attributes']));
+  expect([now, warning, listing.rejected]).toEqual([{ ...before, ...lost }, undefined, []]);
+});
+
+it('lets go of a key that a mapped map has lost, and of an address whose cell is empty', () => {
+  const keptOf = (source, before, after) =>
+    keepUntold(readWhole(after, source), storedFrom(readWhole(before, source))).listing.machines[0];
+  const mapped = { records: '.', fields: { labels: 'record.tags' } };
+  expect(keptOf(mapped, [{ name: 'a', tags: { x: 1 } }], [{ name: 'a', tags: {} }]).labels).toEqual({});
+  expect(keptOf({}, 'name,ip\na,192.0.2.1', 'name,ip\na,').addresses).toEqual([]);
+});
+
+it('does not keep a stored secret in place of an unknown fact', () => {
+  const stored = readWhole('name,site,token\na,fra,x', FORMATS.table.source);
+  const { listing } = keepUntold(readWhole([{ name: 'a' }], { records: '.' }), storedFrom(stored));
+  expect(listing.machines[0].attributes).toEqual({ site: 'fra' });
+});
+
 it('still removes what a whole listing has lost', async () => {
   const [source] = SOURCES;
   const edited = exportOf([{ ...DEVICES[0], rack: null }, DEVICES[1]]);
@@ -176,9 +335,9 @@ it('names the value and the fact when it leaves a node alone', async () => {
 });
 
 it('leaves rows that are cut from a plain table to the guard', async () => {
-  const table = (count) => ['name,rack', ...Array.from({ length: count }, (_, n) => `n${n},r1`)].join('\n');
-  const cluster = await clusterWith({}, table(20), namesIn(readWhole(table(20))));
-  await apply(cluster, readWhole(table(8)), false);
+  const rows = (count) => table(names(count).map((name) => ({ name, rack: 'r1' })));
+  const cluster = await clusterWith({}, rows(20), names(20));
+  await apply(cluster, readWhole(rows(8)), false);
   expect(cluster.withLabel('rack')).toHaveLength(20);
 });
 

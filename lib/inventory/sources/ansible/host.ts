@@ -10,7 +10,7 @@ import { readPairs, readTaints } from '../../spellings.ts';
 
 const IMPLICIT_GROUPS = new Set(['all', 'ungrouped']);
 const FIELD_VARIABLES = ['cluster', 'state', 'pool', 'region', 'zone', 'rack'];
-const ADDRESS_VARIABLES = ['ip', 'ip6', 'access_ip', 'ansible_host'];
+export const ADDRESS_VARIABLES = ['ip', 'ip6', 'access_ip', 'ansible_host'];
 
 /** Where rke2-ansible takes `node-label` and `node-taint` from, the most general first. */
 const RKE2_CONFIGS = ['rke2_config', 'cluster_rke2_config', 'group_rke2_config', 'host_rke2_config'];
@@ -44,14 +44,21 @@ function attributesOf(variables: unknown, source: SourceSpec, remarks: Remark[])
   return Object.fromEntries(attributes);
 }
 
-export function hostDraft(
-  name: string,
-  groups: Iterable<string>,
-  wrapped: unknown,
-  source: SourceSpec,
-): Draft {
-  const variables = withoutUnsafeTags(wrapped ?? {});
-  const remarks: Remark[] = [];
+interface Host {
+  name: string;
+  groups: string[];
+  variables: unknown;
+  /** The variables that only its groups have. */
+  unmerged: string[];
+  /** What the inventory can tell of it, templates apart. */
+  tells: Tells;
+}
+
+const UNMERGED = 'not read, as only groups have them; use `ansible-inventory --list` without --export';
+
+export function hostDraft({ name, groups, unmerged, ...host }: Host, source: SourceSpec): Draft {
+  const variables = withoutUnsafeTags(host.variables ?? {});
+  const remarks = unmerged.map((variable): Remark => [UNMERGED, variable]);
   const untold = new Set<string>();
   const unlessTemplate = (value: unknown, fact: string, variable: string): unknown => {
     if (!/\{[{%]/.test(textOf(value) ?? '')) return value;
@@ -73,7 +80,7 @@ export function hostDraft(
   const draft = {
     name,
     ...Object.fromEntries(FIELD_VARIABLES.map((field) => [field, text(field)])),
-    roles: [...groups].filter((group) => !IMPLICIT_GROUPS.has(group)).sort(compareText),
+    roles: groups.filter((group) => !IMPLICIT_GROUPS.has(group)).sort(compareText),
     addresses: uniq(ADDRESS_VARIABLES.map((key) => text(key, 'addresses')).filter(isPresent)),
     attributes: attributesOf(variables, source, remarks),
     labels: mapValues(
@@ -84,7 +91,6 @@ export function hostDraft(
   };
   if (!taints) untold.add('taints');
   const tells: Tells = (fact) =>
-    untold.has(fact) || (!labels && fact.startsWith('labels')) ? false : undefined;
-  const isWhole = labels && untold.size === 0;
-  return { ...draft, [ORIGIN]: { record: () => variables, remarks, tells: isWhole ? undefined : tells } };
+    untold.has(fact) || (!labels && fact.startsWith('labels')) ? false : host.tells(fact);
+  return { ...draft, [ORIGIN]: { record: () => variables, remarks, tells } };
 }

@@ -3,10 +3,11 @@ import type { SourceSpec } from '../../../model/api/source.ts';
 import { isRecord } from '../../../util/hash.ts';
 import { entriesOf, fieldAt, itemsOf, ownField } from '../../../util/json.ts';
 import { enforce } from '../../../util/limits.ts';
-import { isPresent, textOf } from '../../draft.ts';
+import { unknownExcept } from '../../absent-fields.ts';
+import { isPresent, textOf, type Draft, type Tells } from '../../draft.ts';
 import { MAX_VALUES } from '../../files/limits.ts';
 import type { DocumentRecord, SourceKind } from '../types.ts';
-import { hostDraft, withoutUnsafeTags } from './host.ts';
+import { ADDRESS_VARIABLES, hostDraft, withoutUnsafeTags } from './host.ts';
 
 const isAnsibleList = (document: unknown): boolean => isRecord(fieldAt(document, ['_meta', 'hostvars']));
 
@@ -24,6 +25,8 @@ const CONVERT =
 
 const namesOf = (list: unknown): string[] =>
   itemsOf(list).map(withoutUnsafeTags).map(textOf).filter(isPresent);
+
+const keysOf = (map: unknown): string[] => entriesOf(map).map(([key]) => key);
 
 /** Each host's groups, those that contain them included. */
 function groupsByHost(groups: Map<string, unknown>): Map<string, Set<string>> {
@@ -47,11 +50,26 @@ function groupsByHost(groups: Map<string, unknown>): Map<string, Set<string>> {
 
 function hostsOf(document: unknown, source: SourceSpec): DocumentRecord[] {
   const hostvars = new Map(entriesOf(fieldAt(document, ['_meta', 'hostvars'])));
-  const groups = groupsByHost(new Map(entriesOf(document).filter(([name]) => name !== '_meta')));
-  return [...new Set([...groups.keys(), ...hostvars.keys()])].map((name) => {
-    const variables = hostvars.get(name);
-    return { origin: variables, draft: () => hostDraft(name, groups.get(name) ?? [], variables, source) };
-  });
+  const byHost = groupsByHost(new Map(entriesOf(document).filter(([name]) => name !== '_meta')));
+  const present = new Set([...hostvars.values()].flatMap(keysOf));
+  const withoutVariables = unknownExcept(new Set(['name', 'id', 'roles', 'host', 'providerId']), source);
+  // To delete any other variable from its last host is an everyday edit. Without these, a host loses its node.
+  const absent = [
+    ...(present.has('cluster') ? [] : ['cluster']),
+    ...(ADDRESS_VARIABLES.some((variable) => present.has(variable)) ? [] : ['addresses']),
+  ];
+  const withVariables: Tells = (fact) => (absent.includes(fact) ? withoutVariables(fact) : undefined);
+
+  const draftOf = (name: string): Draft => {
+    const [variables, groups] = [hostvars.get(name), [...(byHost.get(name) ?? [])]];
+    const unmerged = groups
+      .flatMap((group) => keysOf(fieldAt(document, [group, 'vars'])))
+      .filter((variable) => !variable.startsWith('ansible_') && ownField(variables, variable) === undefined);
+    const tells = present.size > 0 && unmerged.length === 0 ? withVariables : withoutVariables;
+    return hostDraft({ name, groups, variables, unmerged, tells }, source);
+  };
+  const names = new Set([...byHost.keys(), ...hostvars.keys()]);
+  return [...names].map((name) => ({ origin: hostvars.get(name), draft: () => draftOf(name) }));
 }
 
 /** An inventory script may leave `_meta` out. */

@@ -4,7 +4,7 @@ import type { SourceSpec } from '../../../model/api/source.ts';
 import { isRecord } from '../../../util/hash.ts';
 import { fieldAt, itemsOf, ownField } from '../../../util/json.ts';
 import { someOf } from '../../../util/text.ts';
-import { isPresent, textOf, type Draft } from '../../draft.ts';
+import { isPresent, textOf, type Draft, type Tells } from '../../draft.ts';
 import type { Identity } from '../../files/parsed.ts';
 import type { DocumentRecord } from '../types.ts';
 import { instanceDraft } from './draft.ts';
@@ -25,7 +25,7 @@ function instancesIn(document: unknown, isForced: boolean): unknown[] | undefine
 }
 
 /** A file is not held to the API's types, so every field is taken as text. */
-function savedDraft(saved: unknown, lacksTags: boolean): Draft {
+function savedDraft(saved: unknown, tells: Tells): Draft {
   const text = (...path: string[]): string | undefined => textOf(fieldAt(saved, path));
   const instance = {
     ...(isRecord(saved) && saved),
@@ -39,27 +39,45 @@ function savedDraft(saved: unknown, lacksTags: boolean): Draft {
       Value: textOf(ownField(tag, 'Value')),
     })),
   } as Instance;
-  const isFromTags = (fact: string): boolean =>
-    /^(cluster|roles|pool|attributes\.(?!instance_type$|lifecycle$).*)$/.test(fact);
-  // Every instance has a state and a type, unless `--query` cut them.
-  const cut = [
-    ...(ownField(saved, 'State') ? [] : ['state']),
-    ...(text('InstanceType') ? [] : ['attributes.instance_type', 'attributes.lifecycle']),
-  ];
-  const tells = (fact: string): false | undefined =>
-    cut.includes(fact) || (lacksTags && isFromTags(fact)) ? false : undefined;
   return instanceDraft(instance, regionOf(saved) ?? '', tells);
 }
 
+/** The facts that come from each field which every instance has, unless `--query` cut it. */
+const REQUIRED: [path: string[], facts: string[]][] = [
+  [['State', 'Name'], ['state']],
+  [['InstanceType'], ['attributes.instance_type', 'attributes.lifecycle']],
+  [
+    ['Placement', 'AvailabilityZone'],
+    ['zone', 'region', 'providerId'],
+  ],
+];
+
+/** An instance may lack these, so only their absence from all instances shows a cut. */
+const OPTIONAL: typeof REQUIRED = [
+  [['PrivateDnsName'], ['name']],
+  [['PrivateIpAddress'], ['addresses']],
+  [['InstanceLifecycle'], ['attributes.lifecycle']],
+  [['Placement', 'HostId'], ['host']],
+];
+
+const isFromTags = (fact: string): boolean =>
+  /^(cluster|roles|pool|attributes\.(?!instance_type$|lifecycle$).*)$/.test(fact);
+
 export function savedInstances(document: unknown, { format }: SourceSpec): DocumentRecord[] | undefined {
   const instances = instancesIn(document, format === 'ec2');
-  // An instance without tags has no such field, so only its absence from all shows that it was cut.
-  const lacksTags = !instances?.some((instance) => ownField(instance, 'Tags') !== undefined);
-  return instances?.map((instance) => ({
-    origin: instance,
-    draft: () => savedDraft(instance, lacksTags),
-    gone: fieldAt(instance, ['State', 'Name']) === 'terminated',
-  }));
+  if (!instances) return undefined;
+  const isInNone = (path: string[]): boolean => instances.every((one) => fieldAt(one, path) === undefined);
+  const absent = OPTIONAL.flatMap(([path, facts]) => (isInNone(path) ? facts : []));
+  const lacksTags = isInNone(['Tags']);
+  return instances.map((instance) => {
+    const cut = REQUIRED.flatMap(([path, facts]) => (fieldAt(instance, path) ? [] : facts));
+    const tells: Tells = (fact) => {
+      if (cut.includes(fact) || (lacksTags && isFromTags(fact))) return false;
+      return absent.includes(fact) ? null : undefined;
+    };
+    const gone = fieldAt(instance, ['State', 'Name']) === 'terminated';
+    return { origin: instance, draft: () => savedDraft(instance, tells), gone };
+  });
 }
 
 /** One call lists one region. */

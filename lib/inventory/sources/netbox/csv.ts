@@ -1,6 +1,7 @@
 // NetBox's CSV export. A row is rebuilt as the API's object, so that both give the same machine.
 import { objectsOf, type ObjectKind, type SourceSpec } from '../../../model/api/source.ts';
 import { compareText } from '../../../util/hash.ts';
+import { isAmong } from '../../absent-fields.ts';
 import { columnKey, splitFact, splitList, type Draft, type Remark, type Tells } from '../../draft.ts';
 import { recordOfRow } from '../../files/columns.ts';
 import type { Table } from '../../files/csv.ts';
@@ -132,7 +133,7 @@ function rowReader(table: Table, kind: ObjectKind | undefined): (cells: string[]
       const [map, key = ''] = splitFact(fact);
       if (map === 'record') return present.has(fieldOf(key));
       const has = (field: string): boolean => present.has(field) && !rounded.includes(field);
-      return tellsBuiltIn(fact, kind, has) ?? (map === 'attributes' ? custom.has(columnKey(key)) : undefined);
+      return tellsBuiltIn(fact, kind, has) ?? (map === 'attributes' ? isAmong(custom, key) : undefined);
     };
 
   return (cells) => {

@@ -4,6 +4,7 @@ import { withoutPrefixLength } from '../../../model/api/machine.ts';
 import type { ObjectKind } from '../../../model/api/source.ts';
 import { compareText, isRecord } from '../../../util/hash.ts';
 import { entriesOf, itemsOf, ownField } from '../../../util/json.ts';
+import { isAmong } from '../../absent-fields.ts';
 import { rejected, type Admit, type RecordResult } from '../../admit.ts';
 import {
   ORIGIN,
@@ -101,7 +102,9 @@ export function objectOrigin(object: NetboxObject, kind: ObjectKind): Origin {
     const builtIn = tellsBuiltIn(fact, kind, has);
     if (builtIn !== undefined || map !== 'attributes') return builtIn;
     // A custom field may be one of devices alone.
-    return isRecord(object.custom_fields) && (Object.hasOwn(object.custom_fields, key) || null);
+    return (
+      isRecord(object.custom_fields) && (isAmong(new Set(Object.keys(object.custom_fields)), key) || null)
+    );
   };
   return { record: () => object, tells };
 }
