@@ -2,7 +2,7 @@
 import type { SourceSpec } from '../model/api/source.ts';
 import { isRecord } from '../util/hash.ts';
 import { getOrAdd } from '../util/lists.ts';
-import type { Draft, Remark } from './draft.ts';
+import { textOf, type Draft, type Remark } from './draft.ts';
 
 const SECRET = [
   'pass(?:word|wd|phrase|code)(?:s|hash)?|secrets?|tokens?|credentials?|snmp_?community',
@@ -39,8 +39,14 @@ const couldBeSecret = (value: unknown): boolean =>
 export const maskSecrets = (text: string): string =>
   /[=:]/.test(text) ? text.replace(IN_TEXT, '$1…') : text;
 
-export const holdsSecret = (value: unknown): boolean =>
-  typeof value === 'string' && maskSecrets(value) !== value;
+const holdsSecret = (value: unknown): boolean => typeof value === 'string' && maskSecrets(value) !== value;
+
+/** Whether a machine's map, or any other, must not have this entry. */
+export function isSecretEntry(key: string, value: unknown, map?: string): boolean {
+  const isNamed = map === 'labels' ? isSecretLabel(key) : isSecretName(key);
+  if (isNamed && (couldBeSecret(value) || (value !== null && typeof value === 'object'))) return true;
+  return (map === 'attributes' || map === 'labels') && holdsSecret(value);
+}
 
 /** The same JSON without the keys that look like secrets, at any depth, and with those inside text masked. */
 export function withoutSecrets(
@@ -48,21 +54,24 @@ export function withoutSecrets(
   onSecret: (key: string) => void,
   isKept?: (key: string) => boolean,
 ): unknown {
-  const clean = (value: unknown, parent?: string): unknown => {
-    if (Array.isArray(value)) return value.map((item) => clean(item));
+  const clean = (value: unknown, parent: string): unknown => {
+    if (Array.isArray(value)) return value.map((item) => clean(item, parent));
+    if (holdsSecret(value) && !isKept?.(parent)) {
+      onSecret(parent);
+      return maskSecrets(String(value));
+    }
     if (!isRecord(value)) return value;
-    const looksSecret = parent === 'labels' ? isSecretLabel : isSecretName;
     const kept = Object.entries(value).flatMap(([key, item]) => {
-      const isSecret =
-        looksSecret(key) && (couldBeSecret(item) || (item !== null && typeof item === 'object'));
-      if (!isSecret && !holdsSecret(item)) return [[key, clean(item, key)] as const];
-      if (isKept?.(key)) return [[key, item] as const];
-      onSecret(key);
-      return isSecret ? [] : [[key, maskSecrets(String(item))] as const];
+      // AWS writes a tag as {Key, Value}.
+      const name = (key === 'Value' && textOf(value.Key)) || key;
+      if (!isSecretEntry(name, item, parent)) return [[key, clean(item, name)] as const];
+      if (isKept?.(name)) return [[key, item] as const];
+      onSecret(name);
+      return [];
     });
     return Object.fromEntries(kept);
   };
-  return clean(json);
+  return clean(json, '');
 }
 
 type RemoveSecrets = <Fields extends Draft>(draft: Fields, onRemoved?: (remark: Remark) => void) => Fields;

@@ -1,12 +1,13 @@
 import type { Deployment } from '../aws/deployment.ts';
 import { readSecret } from '../aws/secrets.ts';
 import type { Telemetry } from '../aws/telemetry.ts';
-import { redact } from '../inventory/redact.ts';
+import { redactMessage } from '../inventory/redact.ts';
 import { hasValidSignature, readWebhook, type WebhookResult } from '../inventory/sources/netbox/webhook.ts';
 import { sourceNameSchema } from '../model/api/machine.ts';
 import type { PullRequest } from '../model/stored/sources.ts';
 import { ROUTES, type Finding, type Probe } from '../model/stored/probe.ts';
 import { MINUTE } from '../util/duration.ts';
+import { jsonOf } from '../util/json.ts';
 import { testAs } from './probe/common.ts';
 
 export interface WebhookCall {
@@ -20,6 +21,8 @@ export interface WebhookAnswer {
   status: number;
   message: string;
 }
+
+const NOT_JSON: WebhookResult = { kind: 'rejected', reason: 'the body is not JSON' };
 
 /** Takes NetBox's and Nautobot's calls. A 2xx means that the change is on the queue, or is of no interest. */
 export class WebhookReceiver {
@@ -42,8 +45,9 @@ export class WebhookReceiver {
     if (source === undefined)
       return { status: 404, message: 'the path must be the name of a source, such as /netbox' };
 
-    const { queues } = this.#deployment;
-    const result = await this.#read(body.toString(), source);
+    const { queues, rules } = this.#deployment;
+    const [config, json] = [await rules.current(), jsonOf(body.toString())];
+    const result = json === undefined ? NOT_JSON : readWebhook(json, source, config);
     if (result.kind === 'ignored') return { status: 200, message: `ignored: ${result.reason}` };
     if (result.kind === 'events') {
       await queues.sendEvents([{ body: JSON.stringify(result.events) }]);
@@ -55,8 +59,8 @@ export class WebhookReceiver {
       ]);
       return { status: 202, message: 'the source will be read again' };
     }
-    const kept = redact(body.toString(), await this.#deployment.rules.current());
-    await queues.setAside([{ body: kept, source, reason: `webhook for ${source}: ${result.reason}` }]);
+    const refused = { body: body.toString(), source, reason: `webhook for ${source}: ${result.reason}` };
+    await queues.setAside([redactMessage(refused, config)]);
     this.#telemetry.measure('RejectedInput', 1);
     return { status: 422, message: result.reason };
   }
@@ -73,16 +77,6 @@ export class WebhookReceiver {
       testAs('webhook', 'send events', () => queues.sendEvents([{ body }])),
     ]);
     return findings.flat();
-  }
-
-  async #read(text: string, source: string): Promise<WebhookResult> {
-    const config = await this.#deployment.rules.current();
-    try {
-      return readWebhook(JSON.parse(text), source, config);
-    } catch (thrown) {
-      if (thrown instanceof SyntaxError) return { kind: 'rejected', reason: 'the body is not JSON' };
-      throw thrown;
-    }
   }
 
   async #readSecret(): Promise<string> {

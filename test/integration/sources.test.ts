@@ -46,6 +46,22 @@ it('sets aside a webhook for an unknown source, and redrives it as that source',
   expect([...(await d.deployment.inventory.records('dc1')).keys()]).toEqual(['device-1']);
 });
 
+it('puts no secret on the event queue, from a webhook, a file or a dead letter', async () => {
+  const d = await deploy();
+  const secret = { password: 'do-not-copy' };
+  const worker = (name) => ({ name, cluster: 'fra', roles: ['worker'], attributes: secret });
+  await Promise.all(['n1', 'n2', 'n3'].map((name) => clusters.fra.addNode(name)));
+  await call(d, webhookBody('created', inFra(1, { role: 'worker', custom_fields: secret })));
+  await d.cli('send', '-i', file([worker('n2')]));
+  await d.deployment.queues.setAside([{ body: JSON.stringify(upsert(worker('n3'))) }]);
+  await d.cli('redrive', '--send');
+  for (const name of ['n1', 'n2', 'n3']) await hasRole(name, 'worker');
+
+  // Ingest warns of each secret that reaches it, as this one does.
+  await d.send(upsert(worker('n4')));
+  await eventually(() => expect(d.logs.filter(({ field }) => field === 'password')).toHaveLength(1));
+});
+
 it('sends a saved event under the source that it names', async () => {
   const d = await deploy();
   await Promise.all(['n1', 'n2'].map((name) => clusters.fra.addNode(name)));

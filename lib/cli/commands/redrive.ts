@@ -1,6 +1,6 @@
 import { Command, Option } from 'commander';
 import { settleDeadLetters, takeDeadLetters, type DeadLetter } from '../../aws/dead-letters.ts';
-import { redact } from '../../inventory/redact.ts';
+import { redactMessage } from '../../inventory/redact.ts';
 import { isoTime } from '../../util/duration.ts';
 import { InputError } from '../../util/problem.ts';
 import { plural, printable, quote } from '../../util/text.ts';
@@ -14,6 +14,7 @@ const NO_REASON = "every delivery failed; the ingest function's log has the caus
 
 async function redrive(ids: string[], options: Options): Promise<void> {
   const deployment = await findDeployment(options);
+  const config = options.send ? await deployment.rules.current() : undefined;
   const all = await takeDeadLetters(deployment, options.limit);
   const isChosen = ({ message }: DeadLetter): boolean => ids.length === 0 || ids.includes(message.id);
   const chosen = all.filter(isChosen);
@@ -27,16 +28,16 @@ async function redrive(ids: string[], options: Options): Promise<void> {
   if (missing !== undefined) throw new InputError(`no set-aside message has the id ${quote(missing)}`);
 
   // Each keeps its first send time, so an old event cannot overtake a newer one.
-  if (options.send)
-    await deployment.queues.sendEvents(chosen.map(({ message }) => ({ ...message, reason: undefined })));
+  if (config)
+    await deployment.queues.sendEvents(
+      chosen.map(({ message }) => redactMessage({ ...message, reason: undefined }, config)),
+    );
   if (isActing) await settleDeadLetters(deployment, chosen, 'delete');
 
-  const messages = chosen.map(({ message: { id, sentAt, reason = NO_REASON, body } }) => ({
-    id,
-    sentAt: isoTime(sentAt),
-    reason,
-    body: redact(body, { sources: [] }),
-  }));
+  const messages = chosen.map(({ message }) => {
+    const { reason = NO_REASON, body } = redactMessage(message, { sources: [] });
+    return { id: message.id, sentAt: isoTime(message.sentAt), reason, body };
+  });
   const [sent, discarded] = [options.send, options.discard].map((flag) => (flag ? messages.length : 0));
   if (options.output === 'json') return printJson({ messages, sent, discarded });
   for (const { id, sentAt, reason, body } of messages) {

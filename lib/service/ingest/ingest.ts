@@ -3,8 +3,9 @@ import pMap from 'p-map';
 import type { EventMessage, ReceivedMessage } from '../../aws/event-message.ts';
 import { unwrap, type Content } from '../../inventory/envelopes.ts';
 import { describeIgnored, resolveEvent, type Arrival, type EventResolution } from '../../inventory/order.ts';
-import { redact } from '../../inventory/redact.ts';
-import { aliasResolver, type Config } from '../../model/api/config.ts';
+import { redactMessage } from '../../inventory/redact.ts';
+import { secretRemover } from '../../inventory/secret-fields.ts';
+import { aliasResolver, sourceSettings, type Config } from '../../model/api/config.ts';
 import { machineIdOf } from '../../model/api/event.ts';
 import { machineKey } from '../../model/api/machine.ts';
 import { wakeSchema, type MachineRecord } from '../../model/stored/items.ts';
@@ -193,7 +194,9 @@ class Batch {
       if (stored && message)
         this.#changes.push({
           key: machineKey(event.source, machineIdOf(event)),
-          before: before?.machine,
+          // A record may have been stored with secrets, which must not reach the timeline as they go.
+          before:
+            before?.machine && secretRemover(sourceSettings(this.#config, event.source))(before.machine),
           after: stored.value.machine,
           message,
         });
@@ -223,8 +226,10 @@ class Batch {
     // It comes again whole, so nothing of it is passed on now.
     if (this.failed.has(message)) return false;
 
-    const refused = this.#refused.filter((entry) => entry.message === message).map(({ aside }) => aside);
-    await queues.setAside(refused.map((aside) => ({ ...aside, body: redact(aside.body, this.#config) })));
+    const refused = this.#refused
+      .filter((entry) => entry.message === message)
+      .map(({ aside }) => redactMessage(aside, this.#config));
+    await queues.setAside(refused);
     for (const { id, reason } of refused) telemetry.log.warn('event set aside', { event: id, reason });
     if (refused.length > 0) telemetry.measure('RejectedInput', refused.length);
 
@@ -234,7 +239,8 @@ class Batch {
     if (rest.length === 0) return true;
     const resent = (message.resent ?? 0) + 1;
     if (resent > MOST_RESENDS) throw new Error(`time ran out for its events ${resent} times`);
-    const body = JSON.stringify(uniq(rest.map(({ item }) => item)));
+    // Unlike the items that they came from, the events hold no secrets.
+    const body = JSON.stringify(rest.map(({ event }) => event));
     await queues.sendEvents([{ ...message, body, resent, place: rest[0]?.place, reason: undefined }]);
     return false;
   }

@@ -106,6 +106,17 @@ describe('an answer that lags behind its event', () => {
     expect([await s.machine(), aws.ec2.calls.length]).toMatchObject([machine, 3]);
   });
 
+  it('is asked for again without a tag that looks like a secret', async () => {
+    const s = await start();
+    aws.ec2.instances = [{ id: ID }];
+    await s.send(tagChange('bmc_password', { bmc_password: 'do-not-copy' }));
+    expect(s.queues.events.map(({ message }) => message.body)).toEqual([
+      expect.not.stringContaining('do-not-copy'),
+    ]);
+    await s.advance(10 * SECOND);
+    expect(await s.machine()).toMatchObject({ id: ID });
+  });
+
   it('is believed after five minutes, since the event may be the older one', async () => {
     const s = await start();
     aws.ec2.instances = [{ id: ID, state: 'running' }];

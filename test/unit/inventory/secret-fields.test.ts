@@ -1,6 +1,6 @@
-import { expect, it } from 'vitest';
+import { expect, it, vi } from 'vitest';
 import { redact } from '../../../lib/inventory/redact.ts';
-import { configOf, source, upsert } from '../../support/documents.ts';
+import { configOf, names, source, upsert } from '../../support/documents.ts';
 import { exportOf } from '../../support/netbox-export.ts';
 import { device } from '../../support/netbox.ts';
 import { Simulation } from '../../support/simulation/simulation.ts';
@@ -113,12 +113,41 @@ it('sets none aside, in the body or in the reason', async () => {
     JSON.stringify({ specversion: '1.0', data_base64: btoa(JSON.stringify(event)) }),
     JSON.stringify(event).slice(0, -1),
     JSON.stringify(event).replace(`"${SECRET}"`, SECRET),
+    JSON.stringify(upsert({ name: 'a', zone: 'fra', attributes: `password=${SECRET}` })),
+    JSON.stringify(upsert({ name: 'a', zone: 'fra', args: [`--token=${SECRET}`] })),
+    JSON.stringify({ specversion: '1.0', authToken: SECRET, data: { zone: 'fra' } }),
+    JSON.stringify({ ...instance, zone: 'fra' }),
+    `zone: fra\npassword: ${SECRET}`,
+    `fra,password\na,${SECRET}`,
   ];
   await sim.deployment.queues.sendEvents(bodies.map((body) => ({ body })));
   await sim.send(upsert({ name: 'b' }));
   const letters = sim.queues.deadLetters.map((letter) => JSON.stringify(letter));
   expect(letters).toEqual(bodies.map(() => expect.stringContaining('fra')));
-  expect(letters.join()).not.toContain(SECRET.slice(0, 6));
+  expect(JSON.stringify([letters, sim.logs])).not.toContain(SECRET.slice(0, 6));
+});
+
+it('sends none on with the events that it had no time for', async () => {
+  const sim = await Simulation.start();
+  sim.workingTime.ingest = 10;
+  sim.items.onPut = () => void sim.clock.advance(1);
+  await sim.enqueue(names(60).map((name) => upsert({ name, attributes: { bmc_password: SECRET } })));
+  await sim.ingest(1);
+  expect(sim.queues.events).toHaveLength(1);
+  expect(JSON.stringify(sim.queues)).not.toContain(SECRET);
+  await sim.ingest();
+  expect((await sim.deployment.inventory.records('default')).size).toBe(60);
+});
+
+it('puts none on the timeline when a stored record loses it', async () => {
+  const sim = await Simulation.start('fra');
+  const event = (rack) => upsert({ name: 'a', cluster: 'fra', rack, attributes: { token: SECRET } });
+  await sim.push(source('default', { fields: { attributes: { token: 'attributes.token' } } }));
+  await sim.send(event('r1'));
+  await sim.push();
+  const add = vi.spyOn(sim.deployment.journal, 'add');
+  await sim.send(event('r2'));
+  expect(add.mock.calls.flatMap(([, { details = [] }]) => details)).toEqual(['default/a: rack "r1" -> "r2"']);
 });
 
 it('keeps in a message what its machine would keep', () => {
@@ -131,6 +160,11 @@ it('keeps in a message what its machine would keep', () => {
   const config = configOf(source('default', { fields: { attributes: { token: 'attributes.token' } } }));
   expect(redact(body, config)).toBe(body);
   expect(JSON.parse(redact(body, configOf())).machine).toEqual({ ...machine, attributes: {} });
+});
+
+it('leaves an attribute that holds one out of a message, as it does out of a machine', () => {
+  const body = JSON.stringify(upsert({ name: 'a', attributes: { site: 'fra', args: `--token=${SECRET}` } }));
+  expect(JSON.parse(redact(body, configOf())).machine.attributes).toEqual({ site: 'fra' });
 });
 
 it('does not make a bad event good by taking a whole field from it', () => {

@@ -7,6 +7,7 @@ import { sourceSpecSchema, type SourceSpec } from '../../../model/api/source.ts'
 import { MINUTE } from '../../../util/duration.ts';
 import { admitter, type Admit, type RecordResult } from '../../admit.ts';
 import { Survey } from '../../mapping/survey.ts';
+import { isSecretEntry } from '../../secret-fields.ts';
 import { deletionCheck, listingOf, type RecordResults } from '../snapshot.ts';
 import type { Meaning, Snapshot } from '../types.ts';
 import { describeInstances, readHinted } from './describe.ts';
@@ -70,6 +71,12 @@ function showsChange(
   );
 }
 
+/** A tag that looks like a secret must not travel on in a message, so its change is not waited for again. */
+function nextTry({ expected, tries = 0, ...hint }: Ec2Hint): Ec2Hint {
+  const tags = expected?.tags?.filter(([key, value]) => !isSecretEntry(key, value, 'attributes'));
+  return { ...hint, expected: { ...expected, tags }, tries: tries + 1 };
+}
+
 /**
  * Reads the instances that a hint names, since EC2's events come late, twice or out of order. One that is terminated
  * or no longer counts is deleted. An answer that does not show the event's change is set aside and asked for again,
@@ -89,7 +96,7 @@ export async function reread(hint: Ec2Hint, config: Config): Promise<Meaning> {
   const { time, instances } = await readHinted(hint);
   const delaySeconds = REREAD_SECONDS[tries];
   if (expected && delaySeconds !== undefined && !showsChange(instances[0], expected))
-    return { events: [], again: { body: hintMessage({ ...hint, tries: tries + 1 }), delaySeconds } };
+    return { events: [], again: { body: hintMessage(nextTry(hint)), delaySeconds } };
 
   const orDeleted = ([place, verdict]: [string, RecordResult]): [string, RecordResult] => [
     place,
