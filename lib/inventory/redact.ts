@@ -7,10 +7,15 @@ import { unwrap } from './envelopes.ts';
 import { mentions } from './mapping/fields.ts';
 import { isSecretName, maskSecrets, withoutSecrets } from './secret-fields.ts';
 
+const UNMASKED_WORD = /(?<![\w-])[\w-]+(?![\w-]|\\*["']?\s{0,9}[:=]\s{0,9}…)/g;
+
+/** Every mapping has these words, which name no field. */
+const NO_NAME = /^(attributes|labels|record|\W*)$/;
+
 /** Text of no known shape, such as CSV or YAML, ends at the first secret whose value cannot be found and masked. */
 function redactText(body: string): string {
   const text = maskSecrets(body);
-  for (const { 0: word, index } of text.matchAll(/[\w-]+(?![\w-]|\\*["']?\s{0,9}[:=]\s{0,9}…)/g))
+  for (const { 0: word, index } of text.matchAll(UNMASKED_WORD))
     if (isSecretName(word)) return `${text.slice(0, index + word.length)}…`;
   return text;
 }
@@ -18,6 +23,7 @@ function redactText(body: string): string {
 /** The body without the secrets that no Source maps by name. One that has none stays as it came. */
 export function redact(body: string, { sources }: Pick<Config, 'sources'>): string {
   const isMapped = (key: string): boolean =>
+    !NO_NAME.test(key) &&
     sources.some(
       ({ spec }) => mentions(spec, key) || key in { ...spec.fields?.attributes, ...spec.fields?.labels },
     );

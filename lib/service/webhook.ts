@@ -10,14 +10,14 @@ import { MINUTE } from '../util/duration.ts';
 import { jsonOf } from '../util/json.ts';
 import { testAs } from './probe/common.ts';
 
-export interface WebhookCall {
+interface WebhookCall {
   method: string;
   path: string;
   signature?: string;
   body: Buffer;
 }
 
-export interface WebhookAnswer {
+interface WebhookAnswer {
   status: number;
   message: string;
 }

@@ -47,12 +47,11 @@ function withoutFence(text: string): string {
   return trimmed.endsWith('\n```') ? trimmed.slice(trimmed.indexOf('\n'), -3) : text;
 }
 
-function notAnInventory(text: string, { sourceName }: Reading): InputError {
+function notAnInventory(text: string, { source, sourceName }: Reading): InputError {
   const header = parseTable(text, foreignHeaderScore)?.header.cells;
   const suggestion = header ? `. ${suggestForTable(header, sourceName)}` : '';
-  return new InputError(
-    `is not an inventory: expected JSON, YAML, or a table with a "name" column${suggestion}`,
-  );
+  const expected = source.format === 'csv' ? 'as csv, it must be' : 'expected JSON, YAML, or';
+  return new InputError(`is not an inventory: ${expected} a table with a "name" column${suggestion}`);
 }
 
 function contentsOfText(text: string, reading: Reading): Contents {

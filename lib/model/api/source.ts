@@ -158,7 +158,6 @@ export const sourceSpecSchema = z.discriminatedUnion(
 );
 
 export type SourceSpec = z.output<typeof sourceSpecSchema>;
-export type FieldMapping = z.output<typeof fieldsSchema>;
 export type SourceFilter = z.output<typeof filterSchema>;
 export type NetboxPull = z.output<typeof netboxPullSchema>;
 export type S3Pull = z.output<typeof s3PullSchema>;

@@ -326,6 +326,21 @@ it.each(['json', 'yaml'])('reads kubectl get nodes -o %s', (syntax) => {
   });
 });
 
+it('takes no other objects for Nodes, even when it is told the format', () => {
+  const [pod, unnamed] = [{ kind: 'Pod' }, {}].map((kind) => ({ ...kind, metadata: { name: 'a' } }));
+  const files = [
+    pod,
+    { kind: 'List', items: [pod] },
+    { kind: 'PodList', items: [unnamed] },
+    { items: [unnamed] },
+  ];
+  expect(files.map((one) => namesIn(read(one, { format: 'kubectl' })))).toEqual([[], [], [], ['a']]);
+});
+
+it('says what csv needs when it is told that format for JSON', () => {
+  expect(refusalOf({ hosts: [] }, { format: 'csv' })).toContain('as csv, it must be a table');
+});
+
 it('reads the taints in a column, and does not take other text for none', () => {
   const { machines, warnings, isUntold } = readWhole(
     'name,taints\na,db=only:NoSchedule; spot:NoExecute\nb,see ticket',

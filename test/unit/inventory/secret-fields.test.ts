@@ -169,5 +169,7 @@ it('leaves an attribute that holds one out of a message, as it does out of a mac
 
 it('does not make a bad event good by taking a whole field from it', () => {
   const body = JSON.stringify(upsert({ name: 'a', attributes: `site=fra,password=${SECRET}` }));
-  expect(JSON.parse(redact(body, configOf())).machine.attributes).toBe('site=fra,password=…');
+  const mapping = source('default', { fields: { zone: 'attributes.site' } });
+  for (const config of [configOf(), configOf(mapping)])
+    expect(JSON.parse(redact(body, config)).machine.attributes).toBe('site=fra,password=…');
 });

@@ -7,15 +7,14 @@ import type { DocumentRecord, SourceKind } from '../types.ts';
 
 const REGION_LABEL = 'topology.kubernetes.io/region';
 
-const isNode = (value: unknown): boolean =>
-  ownField(value, 'kind') === 'Node' && isRecord(ownField(value, 'metadata'));
-
 /** The items of a NodeList, which is what the API itself answers, name no kind. */
 function nodesIn(document: unknown, isForced: boolean): unknown[] | undefined {
   const [kind, items] = [ownField(document, 'kind'), ownField(document, 'items')];
-  if (Array.isArray(items))
-    return isForced || kind === 'NodeList' || (kind === 'List' && items.every(isNode)) ? items : undefined;
-  return isNode(document) || (isForced && isRecord(ownField(document, 'metadata'))) ? [document] : undefined;
+  const isNode = (value: unknown): boolean =>
+    (ownField(value, 'kind') ?? (isForced && 'Node')) === 'Node' && isRecord(ownField(value, 'metadata'));
+  if (!Array.isArray(items)) return isNode(document) ? [document] : undefined;
+  const isList = kind === 'List' || (isForced && kind === undefined);
+  return kind === 'NodeList' || (isList && items.every(isNode)) ? items : undefined;
 }
 
 const LABELS = ['metadata', 'labels'];
