@@ -1,4 +1,5 @@
 // Without a deployment, nothing stored can stand in for a fact that a file cannot tell.
+import { once } from 'es-toolkit';
 import type { Listing, Rejection } from '../inventory/listing.ts';
 import type { InventoryRecord } from '../model/api/machine.ts';
 import { FAILURE_DOMAIN_LABEL, POOL_LABEL, ROLE_PREFIX } from '../model/k8s/keys.ts';
@@ -7,6 +8,8 @@ import { keyOf, kindOf, type SettingId } from '../model/stored/ownership.ts';
 import { placeOf } from '../placement/placement.ts';
 import type { PlanContext } from '../plan/context.ts';
 import { ownedIds } from '../plan/diff/changes.ts';
+import { matchMachines } from '../plan/match/assign.ts';
+import { couldMatch } from '../plan/match/match.ts';
 import type { Snapshot } from '../plan/snapshot.ts';
 import { rulesOf } from '../rules/intent.ts';
 import type { Rule } from '../rules/rule.ts';
@@ -61,6 +64,8 @@ function lossOn(
   return undefined;
 }
 
+const FOUND_BY = ['addresses', 'providerId', 'name'];
+
 const shortName = (name: string): string => name.toLowerCase().replace(/\..*/, '');
 
 /** Leaves out each machine whose node would lose a value only because the file lacks a column or a field. */
@@ -75,11 +80,23 @@ export function spareUntold(
   const byKey = new Map(managed.map((node) => [node.ownership?.machine, node]));
   const byName = new Map(managed.map((node) => [shortName(node.name), node]));
 
+  const awaited = once(
+    () => new Set(matchMachines(snapshot.records, snapshot.nodes, context.rulebook).awaited),
+  );
+  // A machine that finds no node any more would take every value from the one that it had.
+  const lostMatch = (record: InventoryRecord): string | undefined => {
+    const node = byKey.get(record.key);
+    if (!node || couldMatch(record.machine, node) || !awaited().has(record)) return undefined;
+    const fact = FOUND_BY.find((one) => isUntold(record.machine, one));
+    return fact && `its node ${node.name} may be found by ${fact}, which the file cannot tell`;
+  };
+
   const spared = new Set<string | undefined>();
   const records = snapshot.records.filter((record) => {
     const { id, name } = record.machine;
     const node = byKey.get(record.key) ?? byName.get(shortName(name));
-    const loss = node && lossOn(node, record, context, (fact) => isUntold(record.machine, fact));
+    const loss =
+      node && (lostMatch(record) ?? lossOn(node, record, context, (fact) => isUntold(record.machine, fact)));
     if (!loss) return true;
     spared.add(record.key).add(node.ownership?.machine);
     onSpared({ id, message: printable(`${name} is left as it is: ${loss}; add that column or field`) });

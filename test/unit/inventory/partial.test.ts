@@ -307,6 +307,40 @@ it('lets go of a key that a mapped map has lost, and of an address whose cell is
   expect(keptOf({}, 'name,ip\na,192.0.2.1', 'name,ip\na,').addresses).toEqual([]);
 });
 
+describe('a node that is named otherwise than its machine', () => {
+  const addressed = (name) => ({
+    status: { addresses: [{ type: 'InternalIP', address: `192.0.2.${name.at(-1)}` }] },
+  });
+  const formatWithout = (format, path) => [
+    FORMATS[format].source,
+    fileOf(format),
+    fileOf(format, (record) => unset(record, path)),
+  ];
+
+  it.each([
+    ['a NetBox export', {}, exportOf(DEVICES), exportOf(DEVICES, (title) => !title.endsWith('Address'))],
+    ['a NetBox page', {}, pageOf(DEVICES), pageOf(DEVICES.map((one) => without(one, ['primary_ip4'])))],
+    ['kubectl', ...formatWithout('kubectl', 'status')],
+    ['ec2', ...formatWithout('ec2', 'PrivateIpAddress')],
+    ['ansible', ...formatWithout('ansible', 'variables.ip')],
+    ['foreign records', ...formatWithout('foreign', 'addresses')],
+    ['a table', {}, 'name,rack,ip\nn1,r1,192.0.2.1', 'name,rack\nn1,r1'],
+  ])('keeps its values when the addresses are cut from %s', async (_format, source, whole, cut) => {
+    const cluster = await clusterWith(source, whole, ['ip-1'], addressed);
+    const [before, listing] = [valuesIn(cluster), readWhole(cut, source)];
+    expect(before[0].labels.address).toBe('192.0.2.1');
+    await apply(cluster, listing);
+    expect(valuesIn(cluster)).toEqual(before);
+    expect(listing.rejected[0].message).toContain('its node ip-1 may be found by addresses');
+  });
+
+  it('loses them when its machine is renamed to another node', async () => {
+    const cluster = await clusterWith({}, 'id,name,rack\n7,old,r1', ['old', 'new']);
+    await apply(cluster, readWhole('id,name,rack\n7,new,r1'));
+    expect(cluster.withLabel('rack')).toEqual(['new']);
+  });
+});
+
 it('does not keep a stored secret in place of an unknown fact', () => {
   const stored = readWhole('name,site,token\na,fra,x', FORMATS.table.source);
   const { listing } = keepUntold(readWhole([{ name: 'a' }], { records: '.' }), storedFrom(stored));
