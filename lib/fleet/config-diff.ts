@@ -1,5 +1,5 @@
 // Compares configurations by their documents, wherever in the files those stand.
-import { uniq } from 'es-toolkit';
+import { uniq, xor } from 'es-toolkit';
 import type { Config, Named } from '../model/api/config.ts';
 import { canonicalJson, compareText, isRecord } from '../util/hash.ts';
 
@@ -58,21 +58,41 @@ export function diffConfigs(before: Config, after: Config): DocumentChange[] {
   });
 }
 
-/** Whether `config` has all that `bad` changed against `good`, whatever else it changes. */
-export function putsBack(config: Config, bad: Config, good: Config): boolean {
-  const idsOf = (changes: DocumentChange[]): string[] =>
-    changes.flatMap(({ kind, name, fields }) => fields.map(({ path }) => `${kind} ${name} ${path}`));
-  const [harmful, corrections] = [diffConfigs(good, bad), diffConfigs(bad, config)];
-  // A document that was new is another one after any edit. In an older one, only the changed fields count.
-  const added = new Set(
-    harmful.filter(({ action }) => action === 'add').map(({ kind, name }) => `${kind} ${name}`),
+type Field = DocumentChange['fields'][number];
+
+/** Whether a value still has this change. A list has it whatever else has joined or left the list. */
+function hasChange(value: unknown, { path, before = [], after = [] }: Field): boolean {
+  const [was, bad, now] = [before, after, value ?? []].map((one) =>
+    Array.isArray(one) && !path.startsWith('match.') ? one.map((item) => canonicalJson(item)) : undefined,
   );
-  const corrected = new Set(idsOf(corrections));
-  return (
-    harmful.length > 0 &&
-    !idsOf(harmful).some((id) => corrected.has(id)) &&
-    !corrections.some(({ kind, name }) => added.has(`${kind} ${name}`))
-  );
+  const changed = was && bad ? xor(was, bad) : [];
+  if (!bad || !now || changed.length === 0) return canonicalJson(value ?? []) === canonicalJson(after);
+  return changed.every((item) => now.includes(item) === bad.includes(item));
+}
+
+/**
+ * The documents that `bad` changed against `good`, and whether `config` has each of those changes uncorrected.
+ * An edit corrects one if it touches a field that `bad` set, or the `match` of a rule that `bad` added.
+ */
+export function documentsPutBack(
+  config: Config,
+  bad: Config,
+  good: Config,
+): { kind: string; name: string; isBack: boolean }[] {
+  const [documents, edits] = [documentsOf(config), diffConfigs(bad, config)];
+  return diffConfigs(good, bad).map(({ kind, name, action, fields }) => {
+    const values = documents.get(`${kind} ${name}`)?.values;
+    if (!values || action === 'remove') return { kind, name, isBack: !values && action === 'remove' };
+    const isNarrowed =
+      action === 'add' &&
+      edits.some(
+        (edit) =>
+          edit.kind === kind &&
+          edit.name === name &&
+          edit.fields.some(({ path }) => path.startsWith('match.')),
+      );
+    return { kind, name, isBack: !isNarrowed && fields.every((one) => hasChange(values.get(one.path), one)) };
+  });
 }
 
 /** The fields to which these changes give a value that `bad` had brought. */

@@ -2,7 +2,7 @@
 import { differenceBy } from 'es-toolkit';
 import pMap from 'p-map';
 import type { Deployment } from '../aws/deployment.ts';
-import { diffConfigs, fieldsPutBack, putsBack, type DocumentChange } from '../fleet/config-diff.ts';
+import { diffConfigs, documentsPutBack, fieldsPutBack, type DocumentChange } from '../fleet/config-diff.ts';
 import { hasSameKubeletRules } from '../fleet/kubelet-rules.ts';
 import { logPush } from '../fleet/rollback.ts';
 import { withRevision } from '../fleet/waves.ts';
@@ -31,8 +31,8 @@ export interface Pushed {
   changesDrains: boolean;
   /** The revisions that were rolled back, and whose changes this brings back. */
   putBack: RolledBack[];
-  /** Those of which only some fields come back. Nobody can tell whether those were the harmful ones. */
-  partlyBack: { rollback: RolledBack; fields: string[] }[];
+  /** Those of which only a part comes back: these fields, and among them all that it did to these documents. */
+  partlyBack: { rollback: RolledBack; fields: string[]; documents: string[] }[];
   /** For a rollback: the pass that each cluster was asked for. */
   requests: Map<string, number>;
 }
@@ -57,7 +57,8 @@ export async function push(
   ]);
   const configOf = await rules.configsOf(present, config);
   const { putBack, partlyBack } = await findPutBack(deployment, present, configOf(present.revision), config);
-  if (!force) refuseBlocked(putBack);
+  // A rollback is a repair, and returns to rules that were let through before.
+  if (!force) refuseBlocked(putBack, isRollback ? [] : partlyBack);
 
   const revision = isRollback ? what : await (dryRun ? rules.numberOf(config) : rules.add(config, origin));
   let before = present;
@@ -97,11 +98,16 @@ export async function push(
   return pushed;
 }
 
-function refuseBlocked(putBack: RolledBack[]): void {
-  const blocked = putBack.find(({ isBlocked }) => isBlocked);
-  if (blocked)
+function refuseBlocked(putBack: RolledBack[], partlyBack: Pushed['partlyBack']): void {
+  const whole = putBack.find(({ isBlocked }) => isBlocked);
+  if (whole)
     throw new InputError(
-      `nothing was pushed: this puts back the changes of ${describeRollback(blocked)} and blocked; correct them, or pass --force`,
+      `nothing was pushed: this puts back the changes of ${describeRollback(whole)} and blocked; correct them, or pass --force`,
+    );
+  const part = partlyBack.find(({ rollback, documents }) => rollback.isBlocked && documents.length > 0);
+  if (part)
+    throw new InputError(
+      `nothing was pushed: this puts back ${someOf(part.documents)} as in ${describeRollback(part.rollback)} and blocked; if that part did no harm, pass --force`,
     );
 }
 
@@ -141,22 +147,29 @@ async function findPutBack(
   inForce: Config,
   config: Config,
 ): Promise<Pick<Pushed, 'putBack' | 'partlyBack'>> {
+  const changes = diffConfigs(inForce, config);
   const found = await pMap(rolledBack, async (rollback) => {
     // A revision may have been rolled back just because it cannot be read.
     const [bad, good] = await Promise.all(
       [rollback.revision, rollback.to].map((one) => rules.config(one).catch(() => undefined)),
     );
-    if (!bad || !good) return { rollback, fields: [] };
-    const isWhole = putsBack(config, bad, good);
+    if (!bad || !good) return { rollback, isWhole: false, fields: [], documents: [] };
+    const [next, present] = [documentsPutBack(config, bad, good), documentsPutBack(inForce, bad, good)];
     return {
       rollback,
-      isWhole,
-      fields: isWhole ? [] : fieldsPutBack(diffConfigs(inForce, config), bad, good),
+      isWhole: next.length > 0 && next.every(({ isBack }) => isBack),
+      fields: fieldsPutBack(changes, bad, good),
+      // What an earlier push has forced back holds up no later one.
+      documents: next
+        .filter(({ isBack }, index) => isBack && !present[index]?.isBack)
+        .map(({ kind, name }) => `${kind} ${name}`.trim()),
     };
   });
   return {
     putBack: found.filter(({ isWhole }) => isWhole).map(({ rollback }) => rollback),
-    partlyBack: found.filter(({ fields }) => fields.length > 0),
+    partlyBack: found.filter(
+      ({ isWhole, fields, documents }) => !isWhole && fields.length + documents.length > 0,
+    ),
   };
 }
 

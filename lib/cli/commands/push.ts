@@ -131,8 +131,10 @@ async function run(options: Options): Promise<void> {
     dryRun,
   });
   for (const one of pushed.putBack) note(`warning: this puts back the changes of ${describeRollback(one)}`);
-  for (const { rollback, fields } of pushed.partlyBack)
-    note(`warning: this puts back a part of ${describeRollback(rollback)}: ${someOf(fields)}`);
+  for (const { rollback, fields, documents } of pushed.partlyBack)
+    note(
+      `warning: this puts back a part of ${describeRollback(rollback)}: ${someOf(fields) || someOf(documents)}`,
+    );
   if (block && !pushed.after.rolledBack?.some(({ to }) => to === what))
     note('warning: nothing is blocked, since no other revision was in force within the last day');
   await conclude(deployment, pushed, options);
@@ -153,8 +155,10 @@ async function conclude(deployment: Deployment, pushed: Pushed, options: Options
   if (output !== 'json') printLines([...describe(pushed, changed, dryRun), ...holdLines]);
 
   const isRepeated = before.revision === after.revision;
+  // A fix that is pushed again with --now does not wait for the kubelet change that it overtakes.
+  const overtakes = changed && after.kubeletPins !== undefined;
   const concerns = {
-    withKubelet: pushed.changesKubelets || isRepeated,
+    withKubelet: pushed.changesKubelets || (isRepeated && !overtakes),
     withDrains: pushed.changesDrains || isRepeated,
   };
   const landing = options.wait && (await awaitLanding(deployment, after.revision, concerns, options));

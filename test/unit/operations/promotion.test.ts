@@ -252,6 +252,57 @@ it('names the fields of a blocked revision that come back with its correction', 
   expect(partlyBack).toMatchObject([{ rollback: { revision: 2 }, fields: ['labels.tier of NodeRule tier'] }]);
 });
 
+describe('a part of a blocked revision', () => {
+  const taint = (key) => ({ key, effect: 'PreferNoSchedule' });
+  const added = (more = {}) => rule('added', { labels: { a: 'bad' }, taints: [taint('bad')], ...more });
+  const other = (value) => rule('other', { labels: { other: value } });
+
+  /** Revision 2 added a rule and changed another. */
+  async function blocked() {
+    const { sim, base } = await site({});
+    await sim.push(...base, tier('b'), added());
+    await push(sim.deployment, 1, true, { block: true });
+    const attempt = (documents, more?) => push(sim.deployment, configOf(...base, ...documents), true, more);
+    return { sim, attempt };
+  }
+
+  it.each([
+    ['alone', [tier('a'), added()], 'NodeRule added as in revision 2'],
+    ['beside an edit of the other', [tier('c'), added()], 'NodeRule added as in revision 2'],
+    ['without the other', [tier('b')], 'NodeRule tier as in revision 2'],
+    ['with one more label', [tier('a'), added({ labels: { a: 'bad', b: 'x' } })], 'NodeRule added'],
+    ['with one more taint', [tier('a'), added({ taints: [taint('x'), taint('bad')] })], 'NodeRule added'],
+  ])('is refused when a rule comes back %s', async (_, documents, named) => {
+    await expect((await blocked()).attempt(documents)).rejects.toThrow(named);
+  });
+
+  it.each([
+    ['nothing of it', [tier('a'), other('x')]],
+    ['a corrected value', [tier('a'), added({ labels: { a: 'good' } })]],
+    ['a corrected taint', [tier('c'), added({ taints: [taint('good')] })]],
+    ['a narrower match', [tier('a'), added({ match: { racks: ['r7'] } })]],
+  ])('does not stop a push with %s', async (_, documents) => {
+    expect((await (await blocked()).attempt(documents)).after.revision).toBe(3);
+  });
+
+  it('is refused when it is one entry of a list that has grown since', async () => {
+    const { sim, base } = await site({});
+    const tainted = (...keys) => rule('tier', { labels: { tier: 'a' }, taints: keys.map(taint) });
+    await sim.push(...base, tainted('bad'), other('x'));
+    await push(sim.deployment, 1, true, { block: true });
+    await expect(sim.push(...base, tainted('bad', 'more'))).rejects.toThrow('NodeRule tier as in revision 2');
+  });
+
+  it('that was forced stops no later push or rollback, while the rest stays blocked', async () => {
+    const { sim, attempt } = await blocked();
+    await attempt([tier('b')], { force: true });
+    expect((await attempt([tier('b'), other('x')])).after.revision).toBe(4);
+    await expect(attempt([tier('b'), added(), other('x')])).rejects.toThrow('revision 2');
+    await attempt([tier('c')]);
+    expect((await push(sim.deployment, 3, true)).after.revision).toBe(3);
+  });
+});
+
 it('does not blame a revision that was rolled back for the removal of something else', async () => {
   const { sim, base } = await site({});
   const other = rule('other', { labels: { other: 'x' } });
