@@ -96,21 +96,32 @@ async function refuseTokenForEks(
   note(`warning: ${problem}`);
 }
 
-function printCreations({ manifests, ...inAws }: Creations, output: Options['output']): void {
-  if (output === 'json') return printJson({ manifests, ...inAws });
-  const rest =
-    'secret' in inAws
-      ? [
-          `Then store a kubeconfig in the Secrets Manager secret ${inAws.secret},`,
-          "with the API server's address, its certificate authority and the token of the Secret below.",
-        ]
-      : [
-          `Then give ${inAws.cluster}`,
-          `  an access entry for ${inAws.accessEntry.principalArn} with the group ${inAws.accessEntry.kubernetesGroups.join()},`,
-          ...Object.entries(inAws.tags).map(([key, value]) => `  the tag ${key}=${value}`),
-        ];
-  const comment = ['Apply these objects to the cluster.', ...rest, 'The sweep finds it within a minute.'];
-  print(...comment.map((line) => `# ${printable(line)}`), manifestsYaml(manifests).trimEnd());
+function nextSteps(creations: Creations): string[] {
+  if ('accessEntry' in creations) {
+    const { cluster, accessEntry, tags } = creations;
+    return [
+      `Then give ${cluster}`,
+      `  an access entry for ${accessEntry.principalArn} with the group ${accessEntry.kubernetesGroups.join()},`,
+      ...Object.entries(tags).map(([key, value]) => `  the tag ${key}=${value}`),
+      'The sweep finds it within a minute.',
+    ];
+  }
+  return creations.secret === undefined
+    ? [
+        'They are for `nodesync dev`, which logs in with its kubeconfig and needs nothing in AWS.',
+        'Print them again with --stack NAME before you commit them for a stack.',
+      ]
+    : [
+        `Then store a kubeconfig in the Secrets Manager secret ${creations.secret},`,
+        "with the API server's address, its certificate authority and the token of the Secret below.",
+        'The sweep finds it within five minutes.',
+      ];
+}
+
+function printCreations(creations: Creations, output: Options['output']): void {
+  if (output === 'json') return printJson(creations);
+  const comment = ['Apply these objects to the cluster.', ...nextSteps(creations)];
+  print(...comment.map((line) => `# ${printable(line)}`), manifestsYaml(creations.manifests).trimEnd());
 }
 
 async function join(name: string, options: Options): Promise<void> {

@@ -35,11 +35,11 @@ export interface JoinRequest extends ClusterCredentials {
   server?: string;
 }
 
-function grantFor({ owner, reconcileRole }: Settings, { eksArn, withKubelet }: JoinRequest): Grant {
-  if (reconcileRole === undefined)
-    throw new InputError('`nodesync dev` takes its clusters from its --kubeconfig, and none can join it');
-  return { owner, identity: eksArn === undefined ? 'token' : 'iam', withKubelet };
-}
+const grantFor = ({ owner }: Settings, { eksArn, withKubelet }: JoinRequest): Grant => ({
+  owner,
+  identity: eksArn === undefined ? 'token' : 'iam',
+  withKubelet,
+});
 
 const link = ({ clusters, clock }: Deployment, name: string, connection: Connection): Promise<void> =>
   clusters.saveBinding(name, { connection, rivals: [], source: JOINED, since: clock.now() });
@@ -50,6 +50,10 @@ export async function planJoin(
   request: JoinRequest,
   admin: Endpoint,
 ): Promise<Procedure> {
+  if (deployment.settings.reconcileRole === undefined)
+    throw new InputError(
+      '`nodesync dev` takes its clusters from its --kubeconfig, and none can join it; --print shows the roles that a stack gets',
+    );
   const grant = grantFor(deployment.settings, request);
   const api = new KubeApi(request.name, admin);
   const login =
@@ -127,12 +131,14 @@ export type Creations = { manifests: Manifest[] } & (
       accessEntry: { principalArn: string; kubernetesGroups: string[] };
       tags: Record<string, string>;
     }
-  | { secret: string }
+  | { secret?: string }
 );
 
 export function creationsOf(settings: Settings, request: JoinRequest): Creations {
   const { name, eksArn } = request;
   const manifests = manifestsFor([grantFor(settings, request)]);
+  // `nodesync dev` has nothing in AWS.
+  if (settings.reconcileRole === undefined) return { manifests };
   if (eksArn === undefined) return { manifests, secret: secretPrefix(settings.name) + name };
   const principalArn = principalOf(connectionTo(eksArn, settings), settings);
   const accessEntry = { principalArn, kubernetesGroups: [CONTROLLER] };
