@@ -1,7 +1,9 @@
 import pMap from 'p-map';
+import type { Deployment } from '../aws/deployment.ts';
 import type { KubeApi } from '../kubernetes/api.ts';
 import { ignoring } from '../kubernetes/errors.ts';
 import { listNodes, patchNode } from '../kubernetes/nodes.ts';
+import { clusterSettings } from '../model/api/config.ts';
 import type { Node } from '../model/k8s/node.ts';
 import { CLI_OWNER } from '../model/stored/ownership.ts';
 import type { Assignment } from '../plan/diff/node.ts';
@@ -66,17 +68,34 @@ export const release = (
 ): Promise<Applied> =>
   applyToCluster(loaderForRelease(api, request, options.clock), { ...options, wait: true });
 
+/** The nodes that a release would write to, and why it would leave others alone. */
+export async function nodesToRelease(
+  api: KubeApi,
+  request: ReleaseRequest,
+): Promise<{ chosen: Node[]; skipped: string[] }> {
+  const assigned = assignmentsFor(await listNodes(api), request, api.cluster);
+  const chosen = assigned.filter(({ assignment }) => assignment.role === 'released').map(({ node }) => node);
+  const skipped = assigned.flatMap(({ node, assignment }) =>
+    'problem' in assignment && assignment.problem ? [`${node.name}: ${assignment.problem.message}`] : [],
+  );
+  return { chosen, skipped };
+}
+
 export async function disown(
   api: KubeApi,
   request: ReleaseRequest,
 ): Promise<{ released: string[]; skipped: string[] }> {
-  const assigned = assignmentsFor(await listNodes(api), request, api.cluster);
-  const ours = assigned.filter(({ assignment }) => assignment.role === 'released').map(({ node }) => node);
-  await pMap(ours, (node) => patchNode(api, node, disownPatch(node)).catch(ignoring(404)), {
+  const { chosen, skipped } = await nodesToRelease(api, request);
+  await pMap(chosen, (node) => patchNode(api, node, disownPatch(node)).catch(ignoring(404)), {
     concurrency: 16,
   });
-  const skipped = assigned.flatMap(({ node, assignment }) =>
-    'problem' in assignment && assignment.problem ? [`${node.name}: ${assignment.problem.message}`] : [],
-  );
-  return { released: ours.map(({ name }) => name), skipped };
+  return { released: chosen.map(({ name }) => name), skipped };
+}
+
+/** Whether the deployment's next pass would write to the nodes of this cluster. */
+export async function isSyncing({ rules, clusters }: Deployment, cluster: string): Promise<boolean> {
+  const [fleet, config] = await Promise.all([rules.fleet(), rules.current()]);
+  const { name, mode } = clusterSettings(config, cluster);
+  const { binding, control } = await clusters.get(name);
+  return binding !== undefined && mode === 'enforce' && !fleet.paused && !control.paused;
 }

@@ -103,7 +103,7 @@ describe('a repair reaches its node', () => {
   ])('when push --revision takes back a mistyped %s', async (what, typo, isMarked) => {
     const d = await deployed(await addNodes(10), BASE);
     await d.push(...BASE, rule('typo', typo));
-    if (what === 'taint') await d.cli('approve');
+    if (what === 'taint') await d.cli('approve', '--all');
     expect(await where(isMarked)).toHaveLength(10);
     expect(await d.cli('push', '--revision', '1')).toMatchObject({
       status: 0,
@@ -204,6 +204,40 @@ describe('a repair opens no hole', () => {
       stderr: expect.stringContaining('--allow-empty'),
     });
     expect((await d.cli('push', '-c', empty, '--allow-empty')).stdout).toBe('Revision 2 is in force.\n');
+  });
+});
+
+describe('an empty variable in a script', () => {
+  it('approves nothing', async () => {
+    const d = await deployed(await addNodes(10), BASE);
+    expect(await d.cli('approve')).toMatchObject({ status: 0, stdout: 'Nothing is held.\n' });
+    await d.push(...BASE, rule('typo', { taints: [{ key: 'glod', effect: 'NoSchedule' }] }));
+    const tainted = () => where(({ spec }) => spec.taints);
+    for (const args of [[], ['--key', 'glod']])
+      expect(await d.cli('approve', ...args)).toMatchObject({
+        status: 2,
+        stderr: expect.stringContaining("a hold's id, a cluster or --all"),
+      });
+    await d.sweep();
+    expect(await tainted()).toEqual([]);
+    expect((await d.cli('approve', '--cluster', 'fra')).status).toBe(0);
+    expect(await tainted()).toHaveLength(10);
+  });
+
+  it('releases no more nodes than the guard lets a change reach', async () => {
+    const machines = await addNodes(10);
+    const release = (...args) => nodesync(['release', '--kubeconfig', fleet.world.kubeconfig, ...args]);
+    const labelled = () => where(({ metadata }) => metadata.labels?.rack);
+    await apply(machines.slice(0, 2), BASE);
+    expect([(await release()).status, await labelled()]).toEqual([0, []]);
+
+    await apply(machines, BASE);
+    const before = await versions();
+    expect([await release(), await versions()]).toMatchObject([
+      { status: 2, stderr: expect.stringMatching(/10 of 10 nodes.*--cluster fra/) },
+      before,
+    ]);
+    expect([(await release('--cluster', 'fra')).status, await labelled()]).toEqual([0, []]);
   });
 });
 

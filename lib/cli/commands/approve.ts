@@ -17,6 +17,7 @@ interface Options extends option.Options, Pick<Part, 'selector' | 'revision'> {
   node?: string[];
   key?: string[];
   rule?: string[];
+  all?: boolean;
 }
 
 function chooseHolds(
@@ -47,8 +48,15 @@ function releaseLines({ cluster, hold, nodes, left }: Release): string[] {
   ];
 }
 
+/** In a script, `approve $ID` with an empty variable arrives as a bare `approve`, and there is nobody to ask. */
+async function mayApprove(which: string | undefined, { all, cluster }: Options): Promise<boolean> {
+  if (all) return true;
+  if (process.stdin.isTTY) return confirmed('Approve?');
+  if ((which ?? cluster) !== undefined) return true;
+  throw new InputError("nothing was approved: without a terminal, pass a hold's id, a cluster or --all");
+}
+
 async function run(which: string | undefined, options: Options): Promise<void> {
-  // An unset shell variable must not turn into "approve everything".
   if (which?.trim() === '')
     throw new InputError('the id is empty; `nodesync status` shows the id of each hold');
   const part = {
@@ -64,7 +72,7 @@ async function run(which: string | undefined, options: Options): Promise<void> {
   for (const release of releases)
     (options.output === 'json' ? note : print)(releaseLines(release).join('\n'));
   const isById = chosen.some(({ id }) => id === which);
-  if (releases.length > 0 && !isById && process.stdin.isTTY && !(await confirmed('Approve?')))
+  if (releases.length > 0 && !isById && !(await mayApprove(which, options)))
     return note('Nothing was approved.');
 
   const by = releases.length > 0 ? await actorOf(deployment) : '';
@@ -94,7 +102,8 @@ export const command = new Command('approve')
   .description(
     'Releases exactly the held change that was shown, or a part of it. With its id, it refuses if that change is no longer the same.',
   )
-  .argument('[id]', 'the id from `nodesync status`, or a cluster (default: every held change)')
+  .argument('[id]', 'the id from `nodesync status`, or a cluster (default on a terminal: every held change)')
+  .option('--all', 'every held change, without asking')
   .option('--node <names>', 'only on these nodes', option.list)
   .option(
     '--selector <selector>',

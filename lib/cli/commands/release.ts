@@ -1,7 +1,18 @@
 import { Command, Option } from 'commander';
-import { disown, loaderForRelease, release } from '../../operations/release.ts';
+import { uniqBy } from 'es-toolkit';
+import type { KubeApi } from '../../kubernetes/api.ts';
+import { CLI_OWNER, PAUSED_ANNOTATION } from '../../model/stored/ownership.ts';
+import {
+  disown,
+  isSyncing,
+  loaderForRelease,
+  nodesToRelease,
+  release,
+  type ReleaseRequest,
+} from '../../operations/release.ts';
 import { systemClock } from '../../util/clock.ts';
-import { plural } from '../../util/text.ts';
+import { InputError } from '../../util/problem.ts';
+import { plural, shellWord } from '../../util/text.ts';
 import { connectToOne } from '../clusters.ts';
 import { describeApplied, planFor } from '../engine.ts';
 import { EXIT } from '../exit.ts';
@@ -11,10 +22,52 @@ import * as option from '../options.ts';
 import { report } from '../output/report.ts';
 import { confirmed, note, print, printJson, progress } from '../output/terminal.ts';
 
-async function run(
-  node: string | undefined,
-  options: option.Options & { keep?: boolean; approve?: boolean },
-): Promise<void> {
+type Options = option.Options & { keep?: boolean; approve?: boolean };
+
+/**
+ * In a script, `release $NODE` with an empty variable arrives as a bare `release`, and there is nobody to ask.
+ * It may then change only as many nodes as the guard lets any change reach.
+ */
+async function mayReleaseAll(api: KubeApi, request: ReleaseRequest, { keep }: Options): Promise<boolean> {
+  const { name, guard } = request.rulebook.cluster;
+  if (process.stdin.isTTY) return confirmed(`Release every node of ${name}?`);
+  if (keep) return true;
+  const { nodes, counts } = await planFor(loaderForRelease(api, request, systemClock));
+  const reached = nodes.filter(
+    ({ changes, kubelet }) => kubelet ?? changes.some(({ action }) => action !== 'forget'),
+  ).length;
+  if (reached <= guard.minNodes || reached * 100 <= guard.percent * counts.nodes) return true;
+  throw new InputError(
+    `nothing was released: this would change ${reached} of ${plural(counts.nodes, 'node')}; without a terminal, name a node or pass --cluster ${shellWord(name)}`,
+  );
+}
+
+/** A deployment that still syncs the cluster would take the nodes again with its next pass. */
+async function refuseUnderDeployment(api: KubeApi, request: ReleaseRequest, options: Options): Promise<void> {
+  const records = (await nodesToRelease(api, request)).chosen
+    .flatMap(({ ownership }) => ownership ?? [])
+    .filter(({ owner }) => owner !== CLI_OWNER);
+  if (records.length === 0) return;
+  const { findDeployment } = await import('../deployment.ts');
+  const deployment = await findDeployment(options).catch((thrown: unknown) => {
+    if (options.stack !== undefined) throw thrown;
+  });
+  const toKeep = `annotate each released node ${PAUSED_ANNOTATION}=true, or run \`nodesync cluster leave\``;
+  for (const { owner, cluster } of uniqBy(records, ({ owner }) => owner)) {
+    if (deployment?.settings.owner !== owner)
+      note(
+        `warning: the deployment ${owner} was not found, and undoes this release if it still syncs ${cluster}; --stack names it`,
+      );
+    else if (await isSyncing(deployment, cluster))
+      throw new InputError(
+        `nothing was released: the deployment ${owner} still syncs ${cluster}, and would undo it\n` +
+          `Run \`nodesync pause ${shellWord(cluster)}\` and release again. Before you resume, ${toKeep}.`,
+      );
+    else note(`Before the deployment ${owner} syncs ${cluster} again, ${toKeep}.`);
+  }
+}
+
+async function run(node: string | undefined, options: Options): Promise<void> {
   const { api, rulebook } = await connectToOne(options, await readConfig(options.config));
   const { name } = rulebook.cluster;
   const request = { node, rulebook, takeOver: options.takeOver ?? false, approve: options.approve ?? false };
@@ -23,13 +76,9 @@ async function run(
     const result = await planFor(loaderForRelease(api, request, systemClock));
     return report([{ name, result }], { ...options, verb: 'to release', isUnfinished: () => false });
   }
-  const isUnnamed = node === undefined && options.cluster === undefined;
-  if (isUnnamed && process.stdin.isTTY && !(await confirmed(`Release every node of ${name}?`)))
+  if (options.takeOver) await refuseUnderDeployment(api, request, options);
+  if ((node ?? options.cluster) === undefined && !(await mayReleaseAll(api, request, options)))
     return note('Nothing was released.');
-  if (options.takeOver)
-    note(
-      'warning: a deployment that still syncs this cluster takes its nodes again; stop it with `nodesync pause` or `nodesync cluster leave`, or annotate a node nodesync.io/paused afterwards',
-    );
   if (options.keep) {
     const { released, skipped } = await disown(api, request);
     for (const message of skipped) note(`error: ${message}`);
@@ -45,12 +94,7 @@ async function run(
   });
   const result = await describeApplied(released, api);
   const isUnfinished = (): boolean => result.counts.outOfSync > 0 || result.rolloutBlocked !== undefined;
-  report([{ name, result }], {
-    output: options.output,
-    verbose: options.verbose,
-    verb: 'released',
-    isUnfinished,
-  });
+  report([{ name, result }], { ...options, verb: 'released', isUnfinished });
   if (result.hold) note('If the held change is intended, run this again with --approve.');
 }
 
@@ -67,6 +111,7 @@ export const command = new Command('release')
   .addOption(option.kubeconfig())
   .addOption(option.config())
   .addOption(option.takeOver())
+  .addOption(option.stack())
   .addOption(option.verbose())
   .addOption(option.output())
   .addHelpText(
@@ -74,7 +119,7 @@ export const command = new Command('release')
     option.examples(
       'release --dry-run',
       'release w-1',
-      "release --cluster edge-fra --take-over   # a deployment's nodes",
+      'release --cluster edge-fra --take-over   # the nodes of a paused deployment',
     ),
   )
   .action(run);
