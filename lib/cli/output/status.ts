@@ -194,7 +194,9 @@ function details(cluster: ClusterView, holds: string[], isAlone: boolean): strin
     ({ severity, code }) => isAlone || severity !== 'info' || code === 'paused',
   );
   const attention = isAlone ? pressing : pressing.slice(0, SHOWN_IN_OVERVIEW);
-  const unshown = pressing.length + cluster.attentionOmitted - attention.length;
+  // The stored list is cut off at its least pressing end, so after a mere note only notes are missing.
+  const omitted = isAlone || cluster.attention.at(-1)?.severity !== 'info' ? cluster.attentionOmitted : 0;
+  const unshown = pressing.length + omitted - attention.length;
   const lines = [
     ...conditions
       .filter(({ type }) => type !== 'Held')
