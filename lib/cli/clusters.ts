@@ -6,14 +6,13 @@ import { coverageOf, type Listing, type Rejection } from '../inventory/listing.t
 import { KubeApi } from '../kubernetes/api.ts';
 import { withRoute } from '../kubernetes/endpoint.ts';
 import { ClusterError } from '../kubernetes/errors.ts';
-import { clusterSettings, sourceSettings, type ClusterSettings, type Config } from '../model/api/config.ts';
+import { clusterSettings, type ClusterSettings, type Config } from '../model/api/config.ts';
 import type { ClusterFault } from '../model/stored/status.ts';
 import { spareUntold } from '../operations/untold.ts';
-import { Rulebook, rulesOf } from '../rules/intent.ts';
+import { Rulebook } from '../rules/intent.ts';
 import { loadFromFile } from '../sync/load-from-file.ts';
 import type { Loader } from '../sync/sync.ts';
 import { systemClock } from '../util/clock.ts';
-import { canonicalJson } from '../util/hash.ts';
 import { InputError } from '../util/problem.ts';
 import { didYouMean, someOf } from '../util/text.ts';
 import { notePruningLimit, readConfig, readListing, recordsByCluster } from './inputs.ts';
@@ -25,7 +24,7 @@ export interface Target<Opened extends Loader = Loader> {
   open: () => Promise<Opened>;
 }
 
-export type LiveTarget = Target<Required<Loader>>;
+type LiveTarget = Target<Required<Loader>>;
 
 const contextOf = (
   { name, aliases, connection = '' }: ClusterSettings,
@@ -169,63 +168,6 @@ export async function connectorFor(
       ? () => connect(cluster, kubeconfig)
       : undefined;
   };
-}
-
-/** A deployment's clusters with their stored inventory. Those that the kubeconfig reaches are read live. */
-export async function targetsOfDeployment(
-  options: Options,
-): Promise<{ targets: Target[]; unpreviewed: string[] }> {
-  const [{ findDeployment }, { chooseClusters }, { previewOf }] = await Promise.all([
-    import('./deployment.ts'),
-    import('../operations/control.ts'),
-    import('../operations/preview.ts'),
-  ]);
-  const proposed = options.config === undefined ? undefined : await readConfig(options.config);
-  const deployment = await findDeployment(options);
-  const inForce = await deployment.rules.current();
-  const config = proposed ?? inForce;
-  const reach = await connectorFor(options.kubeconfig, config);
-  const targets = (await chooseClusters(deployment, options.cluster)).map((entry) => ({
-    name: entry.name,
-    open: async () => previewOf(deployment, entry, { proposed, api: await reach(entry.name)?.() }),
-  }));
-  const unread = targets.map(({ name }) => name).filter((name) => !reach(name));
-  return {
-    targets,
-    unpreviewed: [...changedSources(inForce, config), ...changedNodeRules(inForce, config, unread)],
-  };
-}
-
-/** Stored records have been read under the Sources in force, so what others would make of them is unknown. */
-function changedSources(before: Config, after: Config): string[] {
-  const reading = (config: Config, name: string): string =>
-    canonicalJson({ ...sourceSettings(config, name), priority: 0 });
-  return uniq([...before.sources, ...after.sources].map(({ name }) => name))
-    .filter((name) => reading(before, name) !== reading(after, name))
-    .map(
-      (name) => `Source ${name} changes, which this plan cannot show: it takes effect as records are read`,
-    );
-}
-
-/** What these rules do depends on the Nodes, which only the cluster has. */
-function changedNodeRules(before: Config, after: Config, unread: string[]): string[] {
-  const specsOf = (config: Config): Map<string, string> => {
-    const names = new Set(
-      rulesOf(config)
-        .filter((rule) => rule.readsNode || rule.removes)
-        .map(({ name }) => name),
-    );
-    return new Map(
-      config.rules.filter(({ name }) => names.has(name)).map(({ name, spec }) => [name, canonicalJson(spec)]),
-    );
-  };
-  const [was, is] = [specsOf(before), specsOf(after)];
-  return uniq(unread.length > 0 ? [...was.keys(), ...is.keys()] : [])
-    .filter((name) => was.get(name) !== is.get(name))
-    .map(
-      (name) =>
-        `rule ${name} changes and goes by the Nodes, so this plan cannot show it for ${someOf(unread)}, which the kubeconfig does not reach`,
-    );
 }
 
 export type PerCluster<T> = { name: string } & ({ result: T } | { error: string; fault: ClusterFault });

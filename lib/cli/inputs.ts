@@ -1,4 +1,5 @@
 import { createReadStream } from 'node:fs';
+import { VARIABLES } from '../aws/settings.ts';
 import { loadConfig } from '../config/load.ts';
 import { MAX_INVENTORY_BYTES } from '../inventory/files/limits.ts';
 import { readFile } from '../inventory/files/read.ts';
@@ -12,6 +13,9 @@ import { InputError, messageOf } from '../util/problem.ts';
 import { plural, quote, someOf } from '../util/text.ts';
 import type { Options } from './options.ts';
 import { note, progress } from './output/terminal.ts';
+
+export const namesDeployment = ({ stack }: Options): boolean =>
+  Boolean(stack ?? process.env[VARIABLES.table] ?? process.env.NODESYNC_STACK);
 
 export async function readConfig(path: string | undefined): Promise<Config> {
   const { config, warnings } = await loadConfig(path);

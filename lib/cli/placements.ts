@@ -1,5 +1,4 @@
 import pMap from 'p-map';
-import { VARIABLES } from '../aws/settings.ts';
 import { clusterSettings, namesOf, type ClusterSettings, type Config } from '../model/api/config.ts';
 import type { Machine } from '../model/api/machine.ts';
 import { requestPasses } from '../operations/control.ts';
@@ -9,7 +8,7 @@ import { domainsOf } from '../store/placement-store.ts';
 import { InputError } from '../util/problem.ts';
 import { findDeployment } from './deployment.ts';
 import { EXIT } from './exit.ts';
-import { readConfig, readListing, recordsByCluster } from './inputs.ts';
+import { namesDeployment, readConfig, readListing, recordsByCluster } from './inputs.ts';
 import type { Options } from './options.ts';
 
 export interface ClusterPlacement {
@@ -28,8 +27,8 @@ const clustersWithDomains = (config: Config): ClusterSettings[] =>
     .filter(({ failureDomains }) => failureDomains.length > 0);
 
 export async function readPlacements(options: Options): Promise<ClusterPlacement[]> {
-  const namesDeployment = options.stack ?? process.env[VARIABLES.table] ?? process.env.NODESYNC_STACK;
-  const isOffline = options.inventory !== undefined || (options.config !== undefined && !namesDeployment);
+  const isOffline =
+    options.inventory !== undefined || (options.config !== undefined && !namesDeployment(options));
   return isOffline ? fromFile(options) : fromDeployment(options);
 }
 

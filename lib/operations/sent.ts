@@ -161,7 +161,7 @@ async function endingIn(deployment: Deployment, entry: ClusterEntry, copies: Clu
   if (drain)
     return {
       outcome: drain.phase === 'blocked' ? 'waiting' : 'timeout',
-      why: `the drain of ${drain.node} is ${drain.phase}: ${drain.detail ?? ''}`,
+      why: `the drain of ${drain.node} is ${drain.phase}${drain.detail ? `: ${drain.detail}` : ''}`,
     };
   if (status.counts.failed + status.counts.invalid > 0)
     return {

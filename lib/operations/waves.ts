@@ -24,6 +24,9 @@ export async function readTurns(
   );
 }
 
+const subjectOf = (track: Track, { revision }: FleetState): string =>
+  `${track === 'kubelet' ? 'the kubelet change of ' : ''}revision ${revision}`;
+
 /** Starts each wave whose turn has come. Returns every turn, started or not. */
 export async function advanceWaves(
   deployment: Deployment,
@@ -42,7 +45,7 @@ export async function advanceWaves(
     ? turns.filter(({ waitingFor }) => !waitingFor)
     : []) {
     await queues.wake(clusters.filter((name) => known.some((cluster) => cluster.name === name)));
-    const text = `${track === 'kubelet' ? 'the kubelet change of ' : ''}revision ${fleet.revision} went on to wave ${wave}: ${someOf(clusters)}`;
+    const text = `${subjectOf(track, fleet)} went on to wave ${wave}: ${someOf(clusters)}`;
     await journal.add(FLEET, { kind: 'wave', text, details: unproven ? [`warning: ${unproven}`] : [] });
   }
   return turns;
@@ -87,7 +90,7 @@ export async function promote(
   });
   if (!promoted)
     throw new InputError('nothing was promoted: the waves have just moved; look at `nodesync status` again');
-  const text = `promoted revision ${fleet.revision} to wave ${turn.wave}${force ? ', past its bake and proof' : ''}`;
+  const text = `promoted ${subjectOf(turn.track, fleet)} to wave ${turn.wave}${force ? ', past its bake and proof' : ''}`;
   await journal.add(FLEET, { kind: 'wave', text, by, why: message });
   const turns = await advanceWaves(deployment, promoted, known);
   return { ...(turns.find((one) => one.track === turn.track) ?? turn), revision: fleet.revision };

@@ -1,7 +1,7 @@
 import { createInterface } from 'node:readline';
 import { describe, expect, it } from 'vitest';
 import { kubeconfigText } from '../../lib/clusters/kubeconfig-text.ts';
-import { configFolder, file } from '../support/cli.ts';
+import { configFolder, file, nodesync } from '../support/cli.ts';
 import { cluster, deletion, fleet as fleetDocument, role, rule, upsert } from '../support/documents.ts';
 import { eventually } from '../support/eventually.ts';
 import { useFleet } from '../support/fleet.ts';
@@ -197,6 +197,59 @@ it("takes over the CLI's nodes only when asked", async () => {
   expect((await d.cli('status')).status).toBe(1);
   expect((await d.cli('sweep', 'fra', '--take-over')).status).toBe(0);
   expect(await fra.labels('w-1')).toEqual(roles('deployed'));
+});
+
+describe("on a deployment's nodes", () => {
+  async function deployed() {
+    const [{ fra }, d] = [clusters, await deploy()];
+    await Promise.all(['w-1', 'w-2'].map((name) => fra.addNode(name)));
+    await d.send([inFra(['a']), inFra(['a'], {}, 'w-2')]);
+    for (const name of ['w-1', 'w-2']) await fra.hasLabels(name, roles('a'));
+    return { fra, d, access: ['--kubeconfig', file(kubeconfigText([fra.entry()]))] };
+  }
+
+  it('a plan of a file shows what the deployment would do, and ends no maintenance', async () => {
+    const { d, access } = await deployed();
+    await d.cli('maintenance', 'start', 'w-2', '--reason', 'BIOS');
+    const inputs = (role) => [
+      '-i',
+      file([inFra([role]).machine, inFra(['a'], {}, 'w-2').machine]),
+      ...access,
+    ];
+    const { status, stderr, json } = await nodesync(['plan', ...inputs('b'), '-o', 'json']);
+    expect([status, stderr]).toEqual([1, expect.stringContaining('The deployment dev manages fra')]);
+    expect(json.clusters[0].nodes).toMatchObject([{ name: 'w-1', problems: [] }]);
+    expect(json.clusters[0].nodes[0].changes.map(({ action, key }) => `${action} ${key}`).sort()).toEqual([
+      `add ${role('b')}`,
+      `remove ${role('a')}`,
+    ]);
+    expect((await nodesync(['plan', ...inputs('a')])).status).toBe(0);
+    expect((await nodesync(['explain', 'w-1', ...inputs('b')])).stdout).toMatch(/\/b .*the machine's roles/);
+  });
+
+  it('a release is refused while the next sweep would undo it, and lasts when done as it says', async () => {
+    const { fra, d, access } = await deployed();
+    const release = ['release', 'w-1', '--take-over', ...access];
+    for (const more of [[], ['--keep']])
+      expect(await d.cli(...release, ...more)).toMatchObject({
+        status: 2,
+        stdout: '',
+        stderr: expect.stringContaining('nodesync pause fra'),
+      });
+    expect(await fra.labels('w-1')).toEqual(roles('a'));
+
+    await d.cli('pause', 'fra');
+    expect((await d.cli(...release)).status).toBe(0);
+    await fra.patchNode('w-1', { metadata: { annotations: { 'nodesync.io/paused': 'true' } } });
+    await d.cli('resume', 'fra');
+    await d.sweep();
+    expect([await fra.labels('w-1'), await fra.labels('w-2')]).toEqual([{}, roles('a')]);
+
+    expect(await nodesync(['release', 'w-2', '--take-over', ...access])).toMatchObject({
+      status: 0,
+      stderr: expect.stringContaining('the deployment dev was not found, and undoes this release if'),
+    });
+  });
 });
 
 it('keeps the versions of saved events that are sent from a file', async () => {

@@ -78,7 +78,7 @@ async function dev(options: Options): Promise<void> {
 
   const kind = options.kubeconfig === undefined ? ', real API servers without kubelets or nodes' : '';
   note(`Ready. Clusters: ${contexts.join(', ')}${kind}. Ctrl-C stops it. In another terminal:`);
-  note(`  set -a; . ${resolve(options.envFile)}; set +a\n  nodesync status`);
+  note(`  set -a; . ${shellWord(resolve(options.envFile))}; set +a\n  nodesync status`);
   if (options.kubeconfig === undefined)
     note(
       `No kubelet registers a Node here, so create each one yourself:\n  ${createNode(contexts[0] ?? '')}`,

@@ -1,4 +1,5 @@
 import { Command } from 'commander';
+import { kubeletPinOf, revisionOf } from '../../fleet/waves.ts';
 import { describeOrder } from '../../inventory/order.ts';
 import { factsByName } from '../../inventory/record-changes.ts';
 import { sourceOf } from '../../model/api/machine.ts';
@@ -6,14 +7,15 @@ import { CLI_OWNER } from '../../model/stored/ownership.ts';
 import { keysOfRules } from '../../operations/explain/key.ts';
 import { explain, type Explanation, type Value } from '../../operations/explain/explain.ts';
 import { isInvalidValue } from '../../plan/report/summary.ts';
-import { InputError } from '../../util/problem.ts';
+import { InputError, warning } from '../../util/problem.ts';
 import { didYouMean, printable, quote } from '../../util/text.ts';
-import { forEachCluster, targetsOfDeployment, targetsOfFile } from '../clusters.ts';
+import { forEachCluster } from '../clusters.ts';
 import { lookAt } from '../engine.ts';
 import { EXIT } from '../exit.ts';
 import * as option from '../options.ts';
 import { problemText } from '../output/change-lines.ts';
 import { paint, printJson, printLines, table } from '../output/terminal.ts';
+import { targetsToPreview } from '../previews.ts';
 
 function valueRow({ kind, key, value, rule, live, since, found }: Value): string[] {
   const show = (text: string | null): string =>
@@ -74,10 +76,17 @@ function asText(explanation: Explanation, key: string | undefined, known: string
   ];
 }
 
-async function addOrders(found: Explanation[], options: option.Options): Promise<void> {
+/** Adds each record's order, and says so where newer rules have yet to reach the cluster. */
+async function addFromDeployment(found: Explanation[], options: option.Options): Promise<void> {
   const { findDeployment } = await import('../deployment.ts');
-  const { inventory } = await findDeployment(options);
+  const { inventory, rules } = await findDeployment(options);
+  const fleet = await rules.fleet();
   for (const one of found) {
+    const earlier = kubeletPinOf(fleet, one.cluster) ?? revisionOf(fleet, one.cluster);
+    if (earlier !== fleet.revision && options.config === undefined) {
+      const message = `changes of revision ${fleet.revision} wait for this cluster's wave; see \`nodesync diff --against ${earlier}\``;
+      one.problems.push(warning('later-wave', message));
+    }
     const source = sourceOf(one.machine ?? '');
     const stored = one.machine && (await inventory.record(source, one.machine.slice(source.length + 1)));
     if (stored) one.order = describeOrder(stored.order);
@@ -86,11 +95,11 @@ async function addOrders(found: Explanation[], options: option.Options): Promise
 
 async function run(name: string, key: string | undefined, options: option.Options): Promise<void> {
   if (key?.trim() === '') throw new InputError('the key is empty');
-  const { targets } = await (options.inventory === undefined ? targetsOfDeployment : targetsOfFile)(options);
+  const { targets } = await targetsToPreview(options);
   const results = await forEachCluster(targets, async ({ open }) => lookAt(await open()));
   const seen = results.flatMap((one) => ('result' in one ? [one.result] : []));
   const found = seen.flatMap(({ summary, configs }) => explain(summary, { name, key }, configs));
-  if (options.inventory === undefined) await addOrders(found, options);
+  if (options.inventory === undefined) await addFromDeployment(found, options);
   if (seen.length < results.length) process.exitCode = EXIT.unfinished;
   if (found.some(({ problems }) => problems.some(isInvalidValue))) process.exitCode = EXIT.invalid;
   const plans = seen.map(({ summary }) => summary.plan);

@@ -7,7 +7,7 @@ import { emptyConfig } from '../../model/api/config.ts';
 import { describeCluster } from '../../operations/adopt/describe.ts';
 import { readHandSet } from '../../operations/adopt/hand-set.ts';
 import { InputError } from '../../util/problem.ts';
-import { plural, printable } from '../../util/text.ts';
+import { plural, printable, shellWord } from '../../util/text.ts';
 import { connectToOne } from '../clusters.ts';
 import * as option from '../options.ts';
 import { print } from '../output/terminal.ts';
@@ -25,7 +25,9 @@ spec:
   onConflict: skip
 `;
 
-const RULES = `# Each role R becomes the label node-role.kubernetes.io/R without any rule.
+const ROLES_COMMENT = '# Each role R becomes the label node-role.kubernetes.io/R without any rule.';
+
+const RULES = `${ROLES_COMMENT}
 apiVersion: nodesync.io/v1
 kind: NodeRule
 metadata:
@@ -65,17 +67,14 @@ async function initFromCluster(folder: string, options: Options): Promise<string
   ];
   await writeAll(folder, [
     [fleet, FLEET + (roleLabelValue && `  roleLabelValue: ${JSON.stringify(roleLabelValue)}\n`)],
-    [
-      rulesFile,
-      `# Each role R becomes the label node-role.kubernetes.io/R without any rule.\n${manifestsYaml(rules)}`,
-    ],
+    [rulesFile, `${ROLES_COMMENT}\n${manifestsYaml(rules)}`],
     [inventory, manifestsYaml([machines])],
   ]);
-  const kubeconfig = options.kubeconfig === undefined ? '' : ` --kubeconfig ${options.kubeconfig}`;
+  const kubeconfig = options.kubeconfig === undefined ? '' : ` --kubeconfig ${shellWord(options.kubeconfig)}`;
   return [
     `Read ${plural(nodes.length, 'node')} of ${api.cluster}, leaving out what the kubelet, the cloud and other programs set.`,
     `Wrote ${fleet} in observe mode, ${plural(rules.length, 'rule')} to ${rulesFile}, and ${plural(machines.length, 'machine')} to ${inventory}. Next:`,
-    `  nodesync plan -c ${folder} -i ${inventory} --cluster ${api.cluster}${kubeconfig}`,
+    `  nodesync plan -c ${shellWord(folder)} -i ${shellWord(inventory)} --cluster ${shellWord(api.cluster)}${kubeconfig}`,
   ];
 }
 
@@ -88,7 +87,7 @@ async function initFromExample(folder: string, { cluster, kubeconfig }: Options)
   ]);
   return [
     `Wrote ${fleet} and ${rules}, in observe mode. Next:`,
-    `  nodesync plan -c ${folder} -i YOUR-INVENTORY`,
+    `  nodesync plan -c ${shellWord(folder)} -i YOUR-INVENTORY`,
   ];
 }
 

@@ -1,20 +1,15 @@
 import { Command } from 'commander';
-import { VARIABLES } from '../../aws/settings.ts';
 import type { Rejection } from '../../inventory/listing.ts';
 import { ClusterError } from '../../kubernetes/errors.ts';
 import { auditCluster, groupAlike, type NodeAudit } from '../../operations/kubelet-audit.ts';
-import {
-  connectToOne,
-  forEachCluster,
-  targetsOfDeployment,
-  targetsOfFile,
-  type Target,
-} from '../clusters.ts';
+import { connectToOne, forEachCluster, targetsOfFile, type Target } from '../clusters.ts';
 import { EXIT } from '../exit.ts';
-import { readConfig } from '../inputs.ts';
+import { namesDeployment, readConfig } from '../inputs.ts';
 import * as option from '../options.ts';
 import { auditLines } from '../output/kubelet-audit.ts';
+import { hasNoContext } from '../output/report.ts';
 import { note, printJson, printLines } from '../output/terminal.ts';
+import { targetsOfDeployment } from '../previews.ts';
 
 interface Audited {
   name: string;
@@ -38,8 +33,7 @@ async function clustersToAudit(
     const { targets, listing } = await targetsOfFile({ ...options, takeOver: true });
     return { clusters: targets.map(againstRules), rejected: listing.rejected };
   }
-  const { env } = process;
-  if (options.config ?? options.stack ?? env[VARIABLES.table] ?? env.NODESYNC_STACK)
+  if (options.config !== undefined || namesDeployment(options))
     return { clusters: (await targetsOfDeployment(options)).targets.map(againstRules) };
 
   note('No -i or --stack was given, so each node is compared with the revision that it was last given.');
@@ -67,8 +61,7 @@ async function audit(options: option.Options): Promise<void> {
   const hasNoResult = errors.length > 0 && errors.length === results.length;
   if (options.output === 'json') printJson({ ...result, errors, rejected });
   else if (!hasNoResult) printLines(auditLines(result, options.verbose));
-  if (hasNoResult && results.every((one) => 'fault' in one && one.fault === 'unknown'))
-    process.exitCode = EXIT.cannotRun;
+  if (hasNoContext(results)) process.exitCode = EXIT.cannotRun;
   else if (rejected.length > 0) process.exitCode = EXIT.invalid;
   else if (drifted + errors.length > 0) process.exitCode = EXIT.unfinished;
 }

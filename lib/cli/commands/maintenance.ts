@@ -136,7 +136,7 @@ async function follow(
       const next =
         all.find(({ phase }) => phase === 'draining') ?? all.find(({ phase }) => phase === 'waiting');
       progress(
-        next ? `drained; ${next.node} is ${next.phase}: ${next.detail ?? ''}` : 'drained',
+        next ? `drained; ${next.node} is ${next.phase}${next.detail ? `: ${next.detail}` : ''}` : 'drained',
         drained,
         total,
       );

@@ -1,8 +1,9 @@
 import { Command } from 'commander';
-import { forEachCluster, targetsOfDeployment, targetsOfFile } from '../clusters.ts';
+import { forEachCluster } from '../clusters.ts';
 import { planFor } from '../engine.ts';
 import * as option from '../options.ts';
 import { hasDifferences, report, reportRefusal } from '../output/report.ts';
+import { targetsToPreview } from '../previews.ts';
 
 export const command = new Command('plan')
   .summary('show what would change, and change nothing')
@@ -31,15 +32,9 @@ export const command = new Command('plan')
     ),
   )
   .action(async (options: option.Options) => {
-    const { targets, ...rest } = await (
-      options.inventory === undefined ? targetsOfDeployment : targetsOfFile
-    )(options).catch((thrown: unknown) => reportRefusal(thrown, options.output));
+    const { targets, ...rest } = await targetsToPreview(options).catch((thrown: unknown) =>
+      reportRefusal(thrown, options.output),
+    );
     const results = await forEachCluster(targets, async ({ open }) => planFor(await open()));
-    report(results, {
-      output: options.output,
-      verbose: options.verbose,
-      verb: 'to change',
-      ...('listing' in rest ? { rejected: rest.listing.rejected } : rest),
-      isUnfinished: hasDifferences,
-    });
+    report(results, { ...options, ...rest, verb: 'to change', isUnfinished: hasDifferences });
   });

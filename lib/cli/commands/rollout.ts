@@ -115,7 +115,12 @@ async function steer(
   }));
   const text = done.charAt(0).toLowerCase() + done.slice(1);
   const where = (name ?? options.cluster) === undefined ? FLEET : names.join();
-  await deployment.journal.add(where, { kind: 'rollout', text, by: await actorOf(deployment) });
+  await deployment.journal.add(where, {
+    kind: 'rollout',
+    text,
+    by: await actorOf(deployment),
+    why: options.message,
+  });
   await awaitPasses(deployment, requests, { timeout: MINUTE });
   print(printable(`${done} in ${names.length === 1 ? names.join() : plural(names.length, 'cluster')}.`));
 }
@@ -145,24 +150,27 @@ export const command = new Command('rollout')
 const subcommand = (name: string, description: string): Command =>
   command.command(name).description(description).addOption(option.onlyCluster()).addOption(option.stack());
 
+const steering = (name: string, description: string): Command =>
+  subcommand(name, description).addOption(option.message());
+
 subcommand('status [cluster]', 'show how far each rollout is')
   .option('--watch', 'stay until it has finished, failed or cannot move')
   .addOption(option.timeout('as long as anything moves'))
   .addOption(option.output())
   .action(status);
-subcommand('pause [cluster]', 'hand out nothing more; labels keep flowing').action(
+steering('pause [cluster]', 'hand out nothing more; labels keep flowing').action(
   (name: string | undefined, options: option.Options) =>
     steer(name, options, 'The rollout is paused', () => ({ paused: true })),
 );
-subcommand('resume [cluster]', 'go on after a pause').action(
+steering('resume [cluster]', 'go on after a pause').action(
   (name: string | undefined, options: option.Options) =>
     steer(name, options, 'The rollout has resumed', () => ({ paused: false })),
 );
-subcommand('retry [cluster]', 'give failed nodes the same configuration again').action(
+steering('retry [cluster]', 'give failed nodes the same configuration again').action(
   (name: string | undefined, options: option.Options) =>
     steer(name, options, 'Failed nodes get another try', ({ retries }) => ({ retries: retries + 1 })),
 );
-subcommand('skip [selector]', 'leave nodes out of rollouts, and free the budget that they use')
+steering('skip [selector]', 'leave nodes out of rollouts, and free the budget that they use')
   .option('--clear', 'stop skipping this selector, or all of them')
   .addHelpText(
     'after',

@@ -8,7 +8,7 @@ import { diffText, type Verb } from './diff-text.ts';
 import type { ClusterDiff } from './diff.ts';
 import { printJson, printLines } from './terminal.ts';
 
-export interface Ending {
+interface Ending {
   output: Options['output'];
   verbose?: boolean;
   verb: Verb;
@@ -28,6 +28,10 @@ export const hasDifferences = ({ nodes }: ClusterDiff): boolean =>
 const hasFailure = ({ counts, nodes }: ClusterDiff): boolean =>
   counts.held + counts.failed + counts.conflicts > 0 ||
   nodes.some(({ problems }) => problems.some(({ severity }) => severity === 'error'));
+
+/** The kubeconfig has none of the clusters, so the command could not run at all. */
+export const hasNoContext = (results: PerCluster<unknown>[]): boolean =>
+  results.length > 0 && results.every((one) => 'fault' in one && one.fault === 'unknown');
 
 /** Prints the result, and sets the exit status from it. */
 export function report(
@@ -53,9 +57,7 @@ export function report(
   else if (clusters.length > 0 || errors.length === 0)
     printLines([...diffText(clusters, verb, verbose), ...unpreviewed.map((text) => `warning: ${text}`)]);
 
-  const hasNoContext =
-    results.length > 0 && results.every((one) => 'fault' in one && one.fault === 'unknown');
-  if (hasNoContext) process.exitCode = EXIT.cannotRun;
+  if (hasNoContext(results)) process.exitCode = EXIT.cannotRun;
   else if (rejected.length > 0 || clusters.some(({ counts }) => counts.invalid > 0))
     process.exitCode = EXIT.invalid;
   else if (

@@ -27,7 +27,7 @@ import {
   withhold,
 } from '../../support/deployed-stack.ts';
 import { configOf, rule, source, upsert } from '../../support/documents.ts';
-import { configFolder } from '../../support/files.ts';
+import { configFolder, file } from '../../support/files.ts';
 import { REGION, arn } from '../../support/iam.ts';
 import { startMoto } from '../../support/moto.ts';
 
@@ -345,12 +345,14 @@ describe('the policy', () => {
       ['cluster', 'list'],
       ['plan', '-c', rules('two'), '--kubeconfig', real.kubeconfig],
       ['explain', 'w-1', '--kubeconfig', real.kubeconfig],
+      ['send', '-i', file([{ name: 'w-1', cluster: 'edge', roles: ['db'] }]), '--dry-run'],
     ])
       expect((await stack.cliAs('reader', ...args)).stdout).toMatch(/edge|w-1|gpu/);
     await stack.cliAs('reader', 'diff', '--against', '1');
     await stack.cliAs('reader', 'maintenance', 'status');
     expect([stack.proxy.refused, unusedActions(stack, 'reader')]).toEqual([[], []]);
     await expectRefused('reader', 'pause');
+    await expectRefused('reader', 'push', '-c', rules('two'));
   });
 
   it('for operators needs all that it has', async () => {

@@ -236,14 +236,22 @@ it('6: proves a kubelet change in staging, lets a label fix past it, promotes it
   await d.tick();
   expect(published('Wave Waiting').at(-1)).toMatchObject({ clusters: ['prod'], command: 'nodesync promote' });
 
-  expect(await cli('push', ...folder(gates, logs, tier(['r7'])), '--now', '--wait')).toMatchObject(
-    exits(0, 'yet to reach prod'),
+  expect(await cli('explain', 'w-0', 'containerLogMaxFiles')).toMatchObject(
+    exits(0, "revision 2 wait for this cluster's wave; see `nodesync diff --against 1`"),
   );
+
+  const fix = ['push', ...folder(gates, logs, tier(['r7'])), '--wait'];
+  expect(await cli(...fix)).toMatchObject(exits(1, 'wave 1 is manual'));
+  expect(await cli(...fix, '--now')).toMatchObject(exits(0, 'yet to reach prod'));
   expect([await withLabel('tier'), await configured()]).toEqual([['w-0', 'w-1'], []]);
   expect(await driven(['promote', '--kubelet', '--wait'], agents('prod'))).toMatchObject(
     exits(0, 'has landed'),
   );
   expect(await cli('kubelet', 'audit')).toMatchObject(exits(0, /^11 nodes/));
+  await cli('rollout', 'pause', '-m', 'a freeze');
+  expect(await cli('history')).toMatchObject(
+    exits(0, /rollout is paused, by \S+ \(a freeze\)[^]*promoted the kubelet change of revision 3 to wave 1/),
+  );
 });
 
 it('7: is told of a hold, and approves a part of it', async () => {
@@ -283,9 +291,11 @@ it('8: applies the agent and the access from Git, upgrades, prunes, and sees ver
   run(['delete', 'clusterrolebinding', 'nodesync']);
   onTestFinished(() => grantAccess(prod));
   await eventually(async () => expect(await check()).toMatchObject(exits(1, 'missing permission')));
-  // Only a stack, which has a role, can be joined.
-  const stack = { ...d.env, NODESYNC_RECONCILE_ROLE: 'arn:aws:iam::111122223333:role/reconcile' };
-  sync((await nodesync(['cluster', 'join', 'prod', '--print'], stack)).stdout);
+  sync((await cli('cluster', 'join', 'prod', '--print')).stdout);
+  const arn = 'arn:aws:eks:eu-central-1:111122223333:cluster/prod';
+  expect(await cli('cluster', 'join', 'prod', '--eks', arn, '--print')).toMatchObject(
+    exits(0, 'kind: Group'),
+  );
   await eventually(async () => expect(await check()).toMatchObject(exits(0, 'no node has an agent')));
   expect(await cli('doctor', 'prod')).toMatchObject(
     exits(0, /no node has an agent.*\n +remedy: install the agent/),
