@@ -45,6 +45,19 @@ it('validates, and warns of a fact that no machine has', async () => {
   ]);
 });
 
+it('says in JSON and in Markdown why a configuration cannot be used', async () => {
+  const broken = ['-c', configFolder([rule('r', { lables: {} })]), '-i', 'examples/machines.yaml'];
+  const { status, json } = await nodesync(['validate', ...broken, '-o', 'json']);
+  const problems = [{ message: expect.stringContaining('lables') }];
+  expect([status, json]).toMatchObject([2, { valid: false, problems }]);
+  expect(
+    await nodesync(['plan', ...broken, '-o', 'markdown', '--kubeconfig', file('contexts: []')]),
+  ).toMatchObject({
+    status: 2,
+    stdout: expect.stringMatching(/^### nodesync plan[^]*lables/),
+  });
+});
+
 it('warns of files and names that would silently do nothing', async () => {
   const config = configFolder([rule('r', { match: { roles: ['GPU'] } })]);
   for (const name of ['empty.yaml', 'fleet.yaml.txt']) writeFileSync(join(config, name), '');

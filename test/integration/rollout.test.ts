@@ -176,6 +176,27 @@ describe('in a deployment', () => {
     expect([await podNames(), node.running().cpuManagerPolicy]).toEqual([[], 'static']);
   });
 
+  it('tells a person what a kubelet runs meanwhile, and of its failure and rollback', async () => {
+    const [, d] = [await nodesWithAgents('w-1'), await fleet.deploy()];
+    const say = async (...args) => (await d.cli(...args)).stdout;
+    expect(await say('rollout', 'status')).toBe('fra  no kubelet rules\n');
+    await Promise.all(['w-2', 'w-3'].map((name) => clusters.fra.addNode(name)));
+    await d.push(...rules({ maxPods: 50 }));
+    await d.send(['w-1', 'w-2', 'w-3'].map((name) => inRack('r1', name)));
+    await until(d, ({ kubelet }) => expect(kubelet.upToDate).toBe(1));
+    await d.push(...rules(BREAKING));
+    await until(d, ({ kubelet }) => expect(kubelet.failed).toBe(1));
+
+    expect(await say('rollout', 'status')).toMatch(
+      /w-1 +kubelet-failed.*\n +w-2, w-3: .*waits for an agent\n$/,
+    );
+    expect(await say('explain', 'w-1', 'maxPods', '--kubeconfig', fleet.world.kubeconfig)).toMatch(
+      /the node has 50[^]*kubelet configuration failed/,
+    );
+    expect((await say('history', 'w-1')).split('\n')[1]).toContain('fail');
+    expect(await say('history')).toMatch(/fra: .*rollout .*halted/);
+  });
+
   it('is paused, freed by a skip, and then finishes by itself', async () => {
     const [nodes, d] = [await nodesWithAgents('w-1', 'w-2'), await fleet.deploy()];
     await clusters.fra.patchNode('w-1', { spec: { unschedulable: true } });

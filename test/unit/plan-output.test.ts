@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { diffMarkdown } from '../../lib/cli/output/diff-markdown.ts';
+import { diffMarkdown, refusalMarkdown } from '../../lib/cli/output/diff-markdown.ts';
 import { diffText } from '../../lib/cli/output/diff-text.ts';
 import { diffOf } from '../../lib/cli/output/diff.ts';
 import { podLines } from '../../lib/cli/output/pods.ts';
@@ -68,6 +68,17 @@ it('does the same for a pull request', () => {
   expect(lines.join('\n')).toMatch(
     /- StatefulSet default\/db: 2 pods evicted.*```diff\n! overwrite label rack/s,
   );
+});
+
+it('keeps what users typed as text in a pull request', () => {
+  const typed = '<img src=x> [a](b) @team\u001b[2J\n```';
+  const change = { action: 'add', kind: 'annotation', key: 'a', after: typed, reason: typed };
+  const cluster = { ...diff, name: typed, nodes: [{ name: typed, changes: [change], problems: [] }] };
+  const page = [...diffMarkdown([cluster], [typed], [typed], false), ...refusalMarkdown('plan', typed)];
+  const [before, fenced, after, ...more] = page.join('\n').split(/^```.*$/m);
+  expect([fenced, more]).toEqual([expect.stringContaining('<img'), []]);
+  expect(before + after).not.toMatch(/[<[@`]/);
+  expect(page.join()).not.toContain('\u001b');
 });
 
 it('has the impact of the whole change in its JSON, held or not', () => {

@@ -180,6 +180,11 @@ describe('alarms', () => {
     expect(links).toEqual(anchors.map((anchor) => `docs/runbook.md#${anchor}`));
   });
 
+  it('each name the command to run next', () => {
+    for (const { AlarmDescription } of plain.all('CloudWatch::Alarm'))
+      expect(AlarmDescription).toMatch(/ Run `nodesync \w[^`]*`\./);
+  });
+
   it('tell the topic, and link to the given runbook', () => {
     const topic = [EVERY_OPTION.alarmTopic];
     const AlarmDescription = expect.stringContaining(`${EVERY_OPTION.runbookUrl}#`);

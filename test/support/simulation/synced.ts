@@ -34,3 +34,15 @@ export async function synced(size, { fieldsOf = () => ({}), documents = [] } = {
     holds: async () => (await sim.status('fra')).holds,
   };
 }
+
+/** Pushes a kubelet rule as revision 2, and has n0, the only node with an agent, fail on it. */
+export async function failCanary({ sim, fra, pushAlso }, reason = 'the kubelet exited') {
+  async function report(fields) {
+    const text = JSON.stringify({ v: 1, version: 'test', current: null, ...fields });
+    fra.edit('n0', { metadata: { annotations: { 'nodesync.io/agent': text } } });
+    await sim.fullPass('fra');
+  }
+  await report({ state: 'idle' });
+  await pushAlso(rule('logs', { kubelet: { containerLogMaxFiles: 7 } }));
+  await report({ id: fra.annotation('n0', 'kubelet-config').id, state: 'failed', reason });
+}

@@ -177,6 +177,12 @@ it('4: takes a rack out and brings it back', async () => {
   expect(await cli('status')).toMatchObject(exits(0, /w-1 +drained .*\S+@\S+ +new PDU/));
   expect(published('Node Drained')).toHaveLength(2);
   expect([(await cli('maintenance', 'end', '--rack', 'r7')).status, await cordoned()]).toEqual([0, []]);
+  expect(await cli('history')).toMatchObject(
+    exits(
+      0,
+      /ended the maintenance of w-0, w-1, by [^]*drained[^]*asked for maintenance of w-0, w-1, by \S+ \(new PDU\)/,
+    ),
+  );
   await removePods();
 });
 
@@ -198,10 +204,18 @@ it('5: finds what changed at night, who did it and why a label is gone, and roll
     ['w-0', 'w-1'],
   ]);
   expect(await cli('push', ...typo)).toMatchObject({ status: 2, stderr: expect.stringContaining('--force') });
+  expect((await cli('push', ...typo, '--force', '--dry-run')).stderr).toContain(
+    'puts back the changes of revision 2',
+  );
+  expect(await cli('diff', '--revision', '2')).toMatchObject(exits(1, /\+ .*r77/));
 
-  await cli('send', '-i', file([{ ...MACHINES[1], rack: 'r8' }]), '--wait');
+  await cli('send', '-i', file([{ ...MACHINES[1], rack: 'r8' }]), '--wait', '-m', 'moved');
   expect(await cli('history', '--cluster', 'prod', '--limit', '4')).toMatchObject(
     exits(0, /w-0.*rack.*r7.*r8/),
+  );
+  await cli('pause', 'prod', '-m', 'until morning');
+  expect(await cli('history')).toMatchObject(
+    exits(0, /prod: paused syncing, by \S+ \(until morning\)[^]*sent 1 machine .*, by \S+ \(moved\)/),
   );
 });
 

@@ -1,15 +1,20 @@
 import { Ajv } from 'ajv';
 import { readFileSync } from 'node:fs';
 import { expect, it } from 'vitest';
+import { startMaintenance } from '../../../lib/operations/maintenance.ts';
 import { useAws } from '../../support/aws/account.ts';
 import { cluster, fleet, names, rule } from '../../support/documents.ts';
 import { arn } from '../../support/iam.ts';
 import { MINUTE } from '../../support/simulation/simulation.ts';
-import { RULES, synced } from '../../support/simulation/synced.ts';
+import { RULES, failCanary, synced } from '../../support/simulation/synced.ts';
 
 const aws = useAws();
 const [BUS, TOPIC] = [arn('events', 'event-bus/platform'), arn('sns', 'on-call', 'eu-west-1')];
 const EVICTING = rule('typo', { taints: [{ key: 'typo', effect: 'NoExecute' }] });
+
+const schema = JSON.parse(readFileSync('schemas/outgoing-event.json', 'utf8'));
+const validate = new Ajv({ strict: false, validateFormats: false }).compile(schema);
+const fits = (type, detail) => validate({ source: 'nodesync', 'detail-type': type, detail });
 
 async function listening(documents = []) {
   const site = await synced(10, { documents });
@@ -38,6 +43,7 @@ it('tells of a hold once, with its cluster, cause, workloads and command, and th
     'nodesync: Hold Ended in fra',
   ]);
   expect(events[1].id).not.toBe(events[0].id);
+  expect([fits('Change Held', events[0]), fits('Hold Ended', events[1])]).toEqual([true, true]);
 });
 
 it('repeats an event under the same id when the pass that sent it died', async () => {
@@ -89,9 +95,25 @@ it('pages for a blocked drain and a waiting wave but not for a drained node, in 
     'Wave Waiting': events.find(({ wave }) => wave === 1),
   };
   expect([events.length, byType['Wave Waiting'].command]).toEqual([3, 'nodesync promote']);
-  const schema = JSON.parse(readFileSync('schemas/outgoing-event.json', 'utf8'));
-  const validate = new Ajv({ strict: false, validateFormats: false }).compile(schema);
-  const fits = (type, detail) => validate({ source: 'nodesync', 'detail-type': type, detail });
   expect(Object.entries(byType).map(([type, detail]) => fits(type, detail))).toEqual([true, true, true]);
   expect(fits('Drain Blocked', byType['Node Drained'])).toBe(false);
+});
+
+it('pages for a halted rollout, with its node, cause and command', async () => {
+  const site = await listening();
+  await failCanary(site, 'it exited \u001b[2J');
+  const { events, messages } = site;
+  expect(messages).toEqual([{ Subject: 'nodesync: Rollout Halted in fra', Message: events[0].text }]);
+  expect(events[0].text).toMatch(/^fra: [^]*n0[^]*it exited[^]*nodesync rollout/);
+  expect([fits('Rollout Halted', events[0]), events[0].text.includes('\u001b')]).toEqual([true, false]);
+});
+
+it("keeps an operator's reason to plain text on one line", async () => {
+  const { sim, fra, messages } = await listening();
+  fra.addPods('ReplicaSet/cache', ['n1'], { volumes: [{ name: 'v', emptyDir: {} }] });
+  const chosen = [{ entry: await sim.deployment.clusters.get('fra'), nodes: ['n1'] }];
+  await startMaintenance(sim.deployment, chosen, { by: 'me', reason: 'BIOS\u001b[2J\nRun: evil', allow: [] });
+  await sim.advance(2 * MINUTE);
+  expect(messages).toMatchObject([{ Message: expect.stringMatching(/BIOS.*evil/) }]);
+  expect(messages[0].Message).not.toContain('\u001b');
 });

@@ -3,9 +3,9 @@ import { expect, it } from 'vitest';
 import { machineSchema } from '../../../lib/model/api/machine.ts';
 import { followEdits } from '../../../lib/operations/sent.ts';
 import { followRevision } from '../../../lib/operations/waves.ts';
-import { fleet, names, rule } from '../../support/documents.ts';
+import { cluster, fleet, names, rule } from '../../support/documents.ts';
 import { MINUTE, SECOND } from '../../support/simulation/simulation.ts';
-import { synced } from '../../support/simulation/synced.ts';
+import { failCanary, synced } from '../../support/simulation/synced.ts';
 
 const patience = { timeout: MINUTE, onProgress() {} };
 
@@ -56,4 +56,27 @@ it.each([
     ...patience,
   });
   expect([await outcomeOf(sim, following), fra.pods.length]).toEqual([expected, spec.volumes ? 20 : 18]);
+});
+
+const tier = (value) => rule('tier', { labels: { tier: value } });
+
+it.each([
+  ['its canary fails', 'halted', (site) => failCanary(site)],
+  ['a value is invalid', 'refused', ({ pushAlso }) => pushAlso(tier('${machine.rack} !'))],
+  ['another push follows', 'replaced', ({ pushAlso }) => pushAlso(tier('a')).then(() => pushAlso(tier('b')))],
+  [
+    'its cluster is paused',
+    'unreachable',
+    ({ sim, pushAlso }) => sim.fullPass('fra', () => ({ paused: true })).then(() => pushAlso(tier('a'))),
+  ],
+  [
+    'a bake outlasts it',
+    'timeout',
+    ({ sim }) => sim.pushInWaves(fleet({ waves: { bake: '1h' } }), cluster('fra', { wave: 1 })),
+  ],
+])('ends a push when %s as %s', async (_, expected, prepare) => {
+  const site = await synced(2);
+  await prepare(site);
+  const following = { revision: 2, withKubelet: true, withDrains: false, ...patience };
+  expect(await outcomeOf(site.sim, followRevision(site.sim.deployment, following))).toBe(expected);
 });
