@@ -2,6 +2,7 @@
 import { uniq } from 'es-toolkit';
 import type { Rejection } from '../inventory/listing.ts';
 import { sourceSettings, type Config } from '../model/api/config.ts';
+import { sourceOf } from '../model/api/machine.ts';
 import type { Node } from '../model/k8s/node.ts';
 import type { MaintenanceRequest } from '../model/stored/items.ts';
 import type { Snapshot } from '../plan/snapshot.ts';
@@ -23,20 +24,25 @@ export async function targetsToPreview(
     name,
     async open() {
       const { api, load } = await open();
-      return { api, load: async () => asItsDeployment(await load()) };
+      return { api, load: async () => asItsDeployment(await load(), options) };
     },
   });
   return { targets: options.takeOver ? targets : targets.map(asOwner), rejected: listing.rejected };
 }
 
 /** Where one deployment owns all the managed nodes, the CLI would skip them all, so a preview takes that deployment's place. */
-function asItsDeployment(snapshot: Snapshot): Snapshot {
+function asItsDeployment(snapshot: Snapshot, { inventory, source }: Options): Snapshot {
   const { context, nodes } = snapshot;
   const [owner = context.owner, another] = uniq(nodes.flatMap(({ ownership }) => ownership?.owner ?? []));
   if (owner === context.owner || another !== undefined) return snapshot;
   note(
     `The deployment ${owner} manages ${context.cluster.name}, so this shows what it would make of these files. \`apply\` skips its nodes without --take-over.`,
   );
+  const sources = uniq(
+    nodes.flatMap(({ ownership }) => (ownership?.machine ? sourceOf(ownership.machine) : [])),
+  );
+  if (inventory && sources.length > 0 && !sources.includes(source))
+    note(`warning: its machines come from ${someOf(sources)}; if this file does too, pass --source NAME`);
   const maintenance = new Map(nodes.flatMap(requestOn));
   return { ...snapshot, context: { ...context, owner, maintenance } };
 }

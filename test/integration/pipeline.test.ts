@@ -224,6 +224,9 @@ describe("on a deployment's nodes", () => {
       `remove ${role('a')}`,
     ]);
     expect((await nodesync(['plan', ...inputs('a')])).status).toBe(0);
+    expect((await nodesync(['plan', ...inputs('a'), '--source', 'other'])).stderr).toContain(
+      'its machines come from default; if this file does too, pass --source',
+    );
     expect((await nodesync(['explain', 'w-1', ...inputs('b')])).stdout).toMatch(/\/b .*the machine's roles/);
   });
 

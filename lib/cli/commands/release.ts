@@ -52,7 +52,6 @@ async function refuseUnderDeployment(api: KubeApi, request: ReleaseRequest, opti
   const deployment = await findDeployment(options).catch((thrown: unknown) => {
     if (options.stack !== undefined) throw thrown;
   });
-  const toKeep = `annotate each released node ${PAUSED_ANNOTATION}=true, or run \`nodesync cluster leave\``;
   for (const { owner, cluster } of uniqBy(records, ({ owner }) => owner)) {
     if (deployment?.settings.owner !== owner)
       note(
@@ -61,9 +60,12 @@ async function refuseUnderDeployment(api: KubeApi, request: ReleaseRequest, opti
     else if (await isSyncing(deployment, cluster))
       throw new InputError(
         `nothing was released: the deployment ${owner} still syncs ${cluster}, and would undo it\n` +
-          `Run \`nodesync pause ${shellWord(cluster)}\` and release again. Before you resume, ${toKeep}.`,
+          `Run \`nodesync pause ${shellWord(cluster)}\` and release again. Before you resume, annotate each released node ${PAUSED_ANNOTATION}=true, or run \`nodesync cluster leave\`.`,
       );
-    else note(`Before the deployment ${owner} syncs ${cluster} again, ${toKeep}.`);
+    else
+      note(
+        `If the deployment ${owner} syncs ${cluster} again, it takes back each node that is not annotated ${PAUSED_ANNOTATION}=true.`,
+      );
   }
 }
 
