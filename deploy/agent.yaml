@@ -190,7 +190,7 @@ spec:
                       - virtual-kubelet
       containers:
         - name: agent
-          image: localhost/nodesync:0.1.0
+          image: localhost/nodesync:0.2.0
           args:
             - agent
             - --node=$(NODE_NAME)
