@@ -6,7 +6,7 @@ import { SECOND, formatDuration, milliseconds } from '../util/duration.ts';
 import { track } from '../util/in-flight.ts';
 import { messageOf } from '../util/problem.ts';
 import { readAnswer, statusMessage, type Answer } from './answer.ts';
-import { Connection } from './connection.ts';
+import { Connection, type Exchange } from './connection.ts';
 import type { Credentials, Endpoint } from './endpoint.ts';
 import { ClusterError, RequestError, hasStatus } from './errors.ts';
 import { Throttle } from './throttle.ts';
@@ -58,6 +58,12 @@ export class KubeApi {
 
   async request<T>(request: ApiRequest, schema: z.ZodType<T>): Promise<T> {
     return this.#parse(await track(this.#fetch(request)), schema);
+  }
+
+  /** For an answer that may never be looked at. */
+  async requestLazily<T>(request: ApiRequest, schema: z.ZodType<T>): Promise<() => T> {
+    const text = await track(this.#fetch(request));
+    return () => this.#parse(text, schema);
   }
 
   /** Repeating is safe: our writes carry a resourceVersion or a fixed name. */
@@ -118,7 +124,16 @@ export class KubeApi {
 
   /** An open response, for a watch. The caller's signal is its only deadline. */
   async stream(request: ApiRequest, signal: AbortSignal): Promise<IncomingMessage> {
-    const response = await this.#send(request, await this.#credentials(), signal).catch((thrown: unknown) => {
+    const credentials = await this.#credentials();
+    const open = async (): Promise<IncomingMessage> => {
+      signal.throwIfAborted();
+      const { response, cancel } = this.#send(request, credentials);
+      const forget = (): void => signal.removeEventListener('abort', cancel);
+      signal.addEventListener('abort', cancel);
+      response.then((opened) => opened.once('close', forget), forget);
+      return response;
+    };
+    const response = await open().catch((thrown: unknown) => {
       throw this.#networkFailure(thrown, false);
     });
     if (response.statusCode === 200) return response;
@@ -140,18 +155,23 @@ export class KubeApi {
 
   async #exchange(request: ApiRequest): Promise<Answer> {
     const credentials = await this.#credentials();
-    const deadline = new AbortController();
-    const timer = setTimeout(() => deadline.abort(), this.timeout);
+    let hasTimedOut = false;
+    let timer: NodeJS.Timeout | undefined;
     try {
-      return await readAnswer(await this.#send(request, credentials, deadline.signal));
+      const { response, cancel } = this.#send(request, credentials);
+      timer = setTimeout(() => {
+        hasTimedOut = true;
+        cancel();
+      }, this.timeout);
+      return await readAnswer(await response);
     } catch (thrown) {
-      throw this.#networkFailure(thrown, deadline.signal.aborted);
+      throw this.#networkFailure(thrown, hasTimedOut);
     } finally {
       clearTimeout(timer);
     }
   }
 
-  #send(request: ApiRequest, credentials: Credentials, signal: AbortSignal): Promise<IncomingMessage> {
+  #send(request: ApiRequest, credentials: Credentials): Exchange {
     const { method = 'GET', query, accept = 'application/json' } = request;
     const headers: Record<string, string> = { accept, 'user-agent': 'nodesync' };
     if (query?.limit) headers['accept-encoding'] = 'gzip';
@@ -162,7 +182,7 @@ export class KubeApi {
       headers['content-length'] = String(Buffer.byteLength(body));
     }
     const path = query ? `${request.path}?${new URLSearchParams(query).toString()}` : request.path;
-    return this.#connection.send({ method, path, headers, body, signal }, credentials);
+    return this.#connection.send({ method, path, headers, body }, credentials);
   }
 
   #parse<T>(text: string, schema: z.ZodType<T>): T {

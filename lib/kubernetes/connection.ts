@@ -13,7 +13,12 @@ export interface Outgoing {
   path: string;
   headers: Record<string, string>;
   body?: string;
-  signal: AbortSignal;
+}
+
+export interface Exchange {
+  response: Promise<http.IncomingMessage>;
+  /** Fails the request, or the reading of its response. An AbortSignal for each would cost a tenth of a write. */
+  cancel: () => void;
 }
 
 type SharedOptions = https.RequestOptions & { secureContext: SecureContext };
@@ -48,28 +53,30 @@ export class Connection {
     this.#credentials = undefined;
   }
 
-  async send(
-    { body, path, method, headers, signal }: Outgoing,
-    credentials: Credentials,
-  ): Promise<http.IncomingMessage> {
+  send({ body, path, method, headers }: Outgoing, credentials: Credentials): Exchange {
     if (this.#shared?.credentials !== credentials)
       this.#shared = { credentials, options: this.#optionsFor(credentials) };
     const options = {
       method,
-      signal,
       // Gateways such as Rancher's serve each cluster under a path.
       path: this.#url.pathname.replace(/\/$/, '') + path,
       headers: Object.assign({}, credentials.headers, headers),
       ...this.#shared.options,
     };
     const protocol = this.#url.protocol === 'http:' ? http : https;
-    return new Promise<http.IncomingMessage>((resolve, reject) => {
-      // A proxy that never answers CONNECT leaves the request without a socket for the signal to close.
-      const giveUp = (): void => reject(new Error('no answer came'));
-      signal.addEventListener('abort', giveUp);
-      const request = protocol.request(options, resolve).on('error', reject);
-      request.on('close', () => signal.removeEventListener('abort', giveUp)).end(body);
+    const request = protocol.request(options);
+    let giveUp: (cause: Error) => void;
+    const response = new Promise<http.IncomingMessage>((resolve, reject) => {
+      giveUp = reject;
+      request.on('response', resolve).on('error', reject).end(body);
     });
+    const cancel = (): void => {
+      const cause = new Error('no answer came');
+      request.destroy(cause);
+      // A proxy that never answers CONNECT leaves the request without a socket to close.
+      giveUp(cause);
+    };
+    return { response, cancel };
   }
 
   /** Worked out once: given as options, the certificates would be copied into the agent's key on every request. */

@@ -83,8 +83,8 @@ export async function patchNode(
     return () => after;
   }
   // The status, which is most of a Node, cannot have changed.
-  const { metadata } = await api.request({ accept: METADATA_ONLY, ...request }, nodeMetadataSchema);
-  return once(() => withMetadata(node, metadata));
+  const answer = await api.requestLazily({ accept: METADATA_ONLY, ...request }, nodeMetadataSchema);
+  return once(() => withMetadata(node, answer().metadata));
 }
 
 export interface NodeEvent {

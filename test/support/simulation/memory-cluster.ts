@@ -93,6 +93,11 @@ export class MemoryCluster extends KubeApi {
     return schema.parse(await this.#serve(request, () => this.#answer(request)));
   }
 
+  override async requestLazily(request, schema) {
+    const answer = await this.request(request, schema);
+    return () => answer;
+  }
+
   override async list(path, schema, query = {}) {
     const items = await this.#serve({ path, query }, () => this.#items(path.split('/').at(-1), query));
     return items.map((item) => schema.parse(item));
