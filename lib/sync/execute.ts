@@ -40,7 +40,7 @@ export interface NewEvents {
 }
 
 /** However fast events come, the writes go on for this long before they give way. */
-const SHORTEST_STRETCH = SECOND / 2;
+const SHORTEST_STRETCH = SECOND / 4;
 
 /** Carries out a plan's effects. A failure is returned with what was done before it. */
 export async function execute(

@@ -1,7 +1,8 @@
-import { once } from 'es-toolkit';
+import { memoize } from 'es-toolkit';
 import type { Node } from '../../model/k8s/node.ts';
 import type { LabelCounts } from '../../model/stored/guard.ts';
 import { keyOf, kindOf, type SettingId } from '../../model/stored/ownership.ts';
+import { countBy, groupBy } from '../../util/lists.ts';
 import { ownedIds } from '../diff/changes.ts';
 
 /** How many nodes a cluster has, and which labels they have. A label is given as `key` or `key=value`. */
@@ -12,39 +13,36 @@ export interface LabelHolders {
 
 const MOST_LABELS_STORED = 500;
 
-function countHolders(nodes: Node[], idsOf: (node: Node) => Iterable<SettingId>): Map<string, number> {
-  const counts = new Map<string, number>();
-  for (const node of nodes) {
-    for (const id of idsOf(node)) {
-      const value = node.settings.get(id);
-      if (value === undefined || kindOf(id) !== 'label') continue;
-      for (const label of labelNames(id, value)) counts.set(label, (counts.get(label) ?? 0) + 1);
-    }
-  }
-  return counts;
-}
-
 export const labelNames = (id: SettingId, value: string): string[] => [keyOf(id), `${keyOf(id)}=${value}`];
 
 export function holdersAmong(nodes: Node[]): LabelHolders {
-  const counts = once(() => countHolders(nodes, (node) => node.settings.keys()));
-  const byName = once(() => new Map(nodes.map((node) => [node.name, node])));
+  // A cluster has many labels, and a change asks about few.
+  const holdersOf = memoize((key: string) => {
+    const id: SettingId = `label:${key}`;
+    const holders = nodes.filter(({ settings }) => settings.has(id));
+    return { holders, byValue: groupBy(holders, ({ settings }) => settings.get(id)) };
+  });
   return {
     size: nodes.length,
     hasOtherHolder(label, losers) {
       const [key = '', value] = label.split('=');
-      const isHolder = (name: string): boolean => {
-        const present = byName().get(name)?.settings.get(`label:${key}`);
-        return present !== undefined && (value ?? present) === present;
-      };
-      return (counts().get(label) ?? 0) > [...losers].filter(isHolder).length;
+      const { holders, byValue } = holdersOf(key);
+      return (value === undefined ? holders : (byValue.get(value) ?? [])).some(
+        ({ name }) => !losers.has(name),
+      );
     },
   };
 }
 
 /** How many nodes have each of our commonest labels. It lets the guard judge one event without a listing. */
 export function countLabels(nodes: Node[]): LabelCounts {
-  return [...countHolders(nodes, ownedIds)]
+  const labels = nodes.flatMap((node) =>
+    ownedIds(node).flatMap((id) => {
+      const value = kindOf(id) === 'label' ? node.settings.get(id) : undefined;
+      return value === undefined ? [] : labelNames(id, value);
+    }),
+  );
+  return [...countBy(labels, (label) => label)]
     .filter(([, holders]) => holders > 1)
     .sort((a, b) => b[1] - a[1])
     .slice(0, MOST_LABELS_STORED);

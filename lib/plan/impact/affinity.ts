@@ -80,8 +80,11 @@ export function zoneAffinity({ topology }: Volume): Affinity {
   });
 }
 
+export const valueOf = (field: Field, node: Labelled): string | undefined =>
+  field === NODE_NAME ? node.name : node.settings.get(field);
+
 const isMet = (requirement: FieldRequirement, node: Labelled): boolean =>
-  meets(requirement.key === NODE_NAME ? node.name : node.settings.get(requirement.key), requirement);
+  meets(valueOf(requirement.key, node), requirement);
 
 const matchesTerm = (term: Term, node: Labelled): boolean => term.every((one) => isMet(one, node));
 const selects = (selector: Selector, node: Labelled): boolean =>

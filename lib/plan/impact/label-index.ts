@@ -1,37 +1,33 @@
-import type { Node } from '../../model/k8s/node.ts';
 import { addTo, getOrAdd } from '../../util/lists.ts';
-import { NODE_NAME, type Affinity, type Field, type FieldRequirement } from './affinity.ts';
+import { valueOf, type Affinity, type Field, type FieldRequirement, type Labelled } from './affinity.ts';
 
 /** Lists of node names. They are not joined, since most searches end at one of the first names. */
 export type Candidates = string[][];
 
-/** Node names by label and value. */
+/** Node names by label and value. A label is indexed when it is first asked for, since pods select few. */
 export class LabelIndex {
-  readonly #byValue = new Map<Field, Map<string, string[]>>();
-  readonly #holders = new Map<Field, string[]>();
+  readonly #nodes: Labelled[];
+  readonly #byField = new Map<Field, { holders: string[]; byValue: Map<string, string[]> }>();
 
-  static of(nodes: Pick<Node, 'name' | 'settings'>[]): LabelIndex {
-    const index = new LabelIndex();
-    for (const { name, settings } of nodes) {
-      index.add(name, NODE_NAME, name);
-      for (const [id, value] of settings) if (id.startsWith('label:')) index.add(name, id, value);
-    }
-    return index;
-  }
-
-  add(node: string, field: Field, value: string): void {
-    addTo(
-      getOrAdd(this.#byValue, field, () => new Map<string, string[]>()),
-      value,
-      node,
-    );
-    addTo(this.#holders, field, node);
+  constructor(nodes: Labelled[]) {
+    this.#nodes = nodes;
   }
 
   /** At least the nodes that meet a requirement which needs the label to be there. */
   lookUp({ key, operator, values = [] }: FieldRequirement): Candidates {
-    if (operator !== 'In') return [this.#holders.get(key) ?? []];
-    return values.map((value) => this.#byValue.get(key)?.get(value) ?? []);
+    const { holders, byValue } = getOrAdd(this.#byField, key, () => this.#index(key));
+    return operator === 'In' ? values.map((value) => byValue.get(value) ?? []) : [holders];
+  }
+
+  #index(field: Field): { holders: string[]; byValue: Map<string, string[]> } {
+    const index = { holders: [] as string[], byValue: new Map<string, string[]>() };
+    for (const node of this.#nodes) {
+      const value = valueOf(field, node);
+      if (value === undefined) continue;
+      index.holders.push(node.name);
+      addTo(index.byValue, value, node.name);
+    }
+    return index;
   }
 }
 

@@ -53,7 +53,7 @@ export class Nodes {
 
   constructor(nodes: Pick<Node, 'name' | 'settings'>[]) {
     this.names = nodes.map(({ name }) => name);
-    this.labels = LabelIndex.of(nodes);
+    this.labels = new LabelIndex(nodes);
     for (const { name, settings } of nodes) {
       const state: NodeState = { name, settings, closings: [] };
       for (const [id, value] of settings) {
@@ -74,7 +74,7 @@ export class EditedNodes<E extends Edit> {
   /** The taints and cordons that come, go or change their value, each once. */
   readonly closings: Closing[];
   readonly #nodes: Nodes;
-  readonly #newLabels = new LabelIndex();
+  readonly #newLabels: LabelIndex;
   readonly #newTaintKeys: Set<string>;
 
   constructor(nodes: Nodes, edits: E[]) {
@@ -86,15 +86,15 @@ export class EditedNodes<E extends Edit> {
       const state = nodes.unchanged.get(node)?.before;
       if (!state || kindOf(id) === 'annotation' || state.settings.get(id) === after) continue;
       getOrAdd(byNode, state, () => new Map<Field, E>()).set(id, edit);
-      if (kindOf(id) === 'label') {
-        this.labels.add(id);
-        if (after !== undefined) this.#newLabels.add(node, id, after);
-      }
+      if (kindOf(id) === 'label') this.labels.add(id);
       for (const closing of [closingOf(id, state.settings.get(id)), closingOf(id, after)])
         if (closing) closings.set(`${id}=${closing.value ?? ''}`, closing);
     }
     for (const [before, own] of byNode)
       this.transitions.set(before.name, { before, after: stateAfter(before, own), edits: own });
+    this.#newLabels = new LabelIndex(
+      [...byNode].map(([{ name }, own]) => ({ name, settings: { get: (id) => own.get(id)?.after } })),
+    );
     this.closings = [...closings.values()];
     this.#newTaintKeys = new Set(this.closings.map(({ key }) => key));
   }
