@@ -205,18 +205,21 @@ class Batch {
       for (const delivery of deliveries)
         resolutions.set(delivery, { verdict: 'refused', reason: thrown.message });
     }
-    for (const [delivery, resolution] of resolutions) await this.#report(delivery, resolution);
+    await this.#report(machineKey(event.source, machineIdOf(event)), resolutions);
   }
 
-  async #report(delivery: Delivery, resolution: EventResolution): Promise<void> {
+  async #report(machine: string, resolutions: Map<Delivery, EventResolution>): Promise<void> {
     const { inventory, telemetry } = this.#invocation;
-    if (resolution.verdict === 'refused') return this.#refuse(delivery, resolution.reason);
-    const machine = machineKey(delivery.event.source, machineIdOf(delivery.event));
-    const about = { event: delivery.id, machine, verdict: resolution.verdict };
-    telemetry.log.info('event', about);
-    if (resolution.verdict !== 'superseded' || !resolution.ignored) return;
-    const { cluster, ...ignored } = resolution.ignored;
-    telemetry.log.warn('event lost to an earlier one', { ...about, cause: describeIgnored(ignored) });
+    for (const [delivery, resolution] of resolutions) {
+      if (resolution.verdict === 'refused') this.#refuse(delivery, resolution.reason);
+      else telemetry.log.info('event', { event: delivery.id, machine, verdict: resolution.verdict });
+    }
+    // A machine has one such note, so only the last is written.
+    const lost = [...resolutions.values()].flatMap((one) => ('ignored' in one && one.ignored) || []).at(-1);
+    if (!lost) return;
+    const { cluster, ...ignored } = lost;
+    const about = { event: ignored.event, machine, verdict: 'superseded', cause: describeIgnored(ignored) };
+    telemetry.log.warn('event lost to an earlier one', about);
     await inventory.noteIgnored(cluster, machine, ignored);
   }
 

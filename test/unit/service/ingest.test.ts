@@ -114,4 +114,17 @@ describe('an event that is sent later and loses', () => {
     await sim.send(event('failed', { ...second, force: true }));
     expect([fra.cordoned(), (await sim.status('fra')).attention]).toEqual([['w-1'], []]);
   });
+
+  it('costs one write, however many such events of a machine come together', async () => {
+    const { sim } = await synced(0);
+    const event = (version) => upsert({ name: 'w-1', cluster: 'fra', rack: `r${version}` }, { version });
+    await sim.send(event(9));
+    let notes = 0;
+    sim.items.onPut = ([pk]) => (notes += Number(pk === 'ignored#fra'));
+    await sim.send([1, 2, 3].map(event));
+    expect([notes, (await sim.status('fra')).attention[0].message]).toEqual([
+      1,
+      expect.stringContaining('(version 3) was ignored'),
+    ]);
+  });
 });
