@@ -4,6 +4,11 @@ const setupFiles = ['test/support/setup.ts'];
 const globalSetup = ['test/support/scratch.ts'];
 // The time limits only end a test that hangs, so they leave room for a slow and busy machine.
 const inProcess = { setupFiles, globalSetup, testTimeout: 180_000, isolate: false };
+// Two workers leave no core for V8's background threads, and little here runs long enough to repay them.
+const innerLoop = {
+  execArgv: ['--no-turbo-inlining', '--single-threaded-gc'],
+  experimental: { fsModuleCache: true },
+};
 const realComponents = {
   setupFiles,
   globalSetup: [...globalSetup, 'test/support/global-setup.ts'],
@@ -15,7 +20,7 @@ export default defineConfig({
   test: {
     maxWorkers: 2,
     projects: [
-      { test: { name: 'unit', include: ['test/unit/**/*.test.ts'], ...inProcess } },
+      { test: { name: 'unit', include: ['test/unit/**/*.test.ts'], ...inProcess, ...innerLoop } },
       { test: { name: 'heavy', include: ['test/heavy/**/*.test.ts'], ...inProcess } },
       {
         test: {
