@@ -24,6 +24,7 @@ export class Referee {
   readonly #history: NodeHistory;
   readonly #serials = new Map<string, number>();
   readonly #disruptedAt = new Map<string, number>();
+  readonly #disruptedKeys = new Map<string, string[]>();
   readonly #closedAt = new Map<string, number>();
   readonly #joinedLate = new Set<string>();
   /** The ids of the hand-outs that the budget covers. */
@@ -73,6 +74,7 @@ export class Referee {
 
     this.#run.count('disruptions within the guard');
     this.#disruptedAt.set(name, at);
+    this.#disruptedKeys.set(name, disrupted);
     // Only other closings count against a repair, which adds a taint and disrupts nothing else.
     const closes = (key) => key.startsWith('taint') && !(key in was);
     if (disrupted.some(closes)) this.#closedAt.set(name, at);
@@ -81,7 +83,9 @@ export class Referee {
     const reached = [...counted].filter(([, time]) => time > at - seconds * 1000);
     const limit = Math.max(GUARD.minNodes, (GUARD.percent * this.#scenario.machines.length) / 100);
     if (reached.length <= limit) return;
-    const ages = reached.map(([node, time]) => `${node} ${at - time} ms ago`).join(', ');
+    const ages = reached
+      .map(([node, time]) => `${node} (${this.#disruptedKeys.get(node)}) ${at - time} ms ago`)
+      .join(', ');
     this.#violate('guard', `${reached.length} nodes disrupted unapproved within ${seconds} s: ${ages}`);
   }
 

@@ -12,6 +12,7 @@ import { describeWrites, emitNodeEvents, historyEntry } from '../../sync/change-
 import type { Execution } from '../../sync/execute.ts';
 import { loadFromTable, type StoredCluster, type Subjects } from '../../sync/load-from-table.ts';
 import { sync } from '../../sync/sync.ts';
+import { milliseconds } from '../../util/duration.ts';
 import type { Invocation } from '../invocation.ts';
 
 /** One invocation's work on one cluster. It keeps the history, log lines, metrics and Events of its writes. */
@@ -20,7 +21,8 @@ export class Pass {
   readonly cluster: StoredCluster;
   readonly api: KubeApi;
   readonly #written: { node: Node; entry: HistoryEntry }[] = [];
-  readonly #recorded = new Set<string>();
+  /** By fingerprint: when the change was recorded for the guard. */
+  readonly #recordedAt = new Map<string, number>();
   #saved = 0;
   /** All the writes of a pass are one entry of the timeline. */
   #timelineKey?: string;
@@ -60,10 +62,12 @@ export class Pass {
     return emitNodeEvents(this.api, this.#written, troubled, holds);
   }
 
-  /** A pass may plan several times, and records each change once. */
+  /** A pass may plan a change several times. It is recorded again only if it would leave the window much too early. */
   #recordDisruptions(admitted: Admitted[]): Promise<void> {
-    const fresh = admitted.filter(({ fingerprint }) => !this.#recorded.has(fingerprint));
-    for (const { fingerprint } of fresh) this.#recorded.add(fingerprint);
+    const now = this.invocation.clock.now();
+    const staleAt = now - milliseconds(this.cluster.rulebook.cluster.guard.window) / 10;
+    const fresh = admitted.filter(({ fingerprint }) => (this.#recordedAt.get(fingerprint) ?? 0) < staleAt);
+    for (const { fingerprint } of fresh) this.#recordedAt.set(fingerprint, now);
     return this.invocation.guard.recordDisruptions(
       this.cluster.name,
       fresh.map(({ fingerprint, ...disruption }) => disruption),

@@ -57,6 +57,22 @@ describe('a long pass', () => {
     ]).toEqual([1, 0]);
   });
 
+  it('counts a change anew when it plans it again much later', async () => {
+    const { sim, fra, machines, event } = await synced(60);
+    const policy = fleet({ api: { concurrency: 1 }, guard: { window: '20s' } });
+    await sim.push(...RULES, policy);
+    await sim.fullPass('fra');
+    for (const index of [0, 1, 2]) await arrive(sim, event(index, { rack: 'r2' }));
+    const midway = once(async () => {
+      await arrive(sim, upsert({ ...machines[9], addresses: ['192.0.2.1'] }));
+      await sim.clock.advance(15 * SECOND);
+    });
+    fra.intercept = async (request) => void (isWrite(request) && (await midway()));
+    await sim.fullPass('fra');
+    const recent = await sim.deployment.guard.disruptions(['fra'], sim.clock.now() - 10 * SECOND);
+    expect([recent.length, fra.withLabel('rack', 'r2')]).toEqual([2, names(3)]);
+  });
+
   it('stops for a pause, and goes on after it', async () => {
     const site = await synced(60);
     await relabel(site, () => site.sim.deployment.rules.updateFleet((state) => ({ ...state, paused: true })));
