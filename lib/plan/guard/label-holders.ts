@@ -1,9 +1,9 @@
-import { memoize } from 'es-toolkit';
 import type { Node } from '../../model/k8s/node.ts';
 import type { LabelCounts } from '../../model/stored/guard.ts';
 import { keyOf, kindOf, type SettingId } from '../../model/stored/ownership.ts';
-import { countBy, groupBy } from '../../util/lists.ts';
+import { countBy } from '../../util/lists.ts';
 import { ownedIds } from '../diff/changes.ts';
+import { LabelIndex } from '../impact/label-index.ts';
 
 /** How many nodes a cluster has, and which labels they have. A label is given as `key` or `key=value`. */
 export interface LabelHolders {
@@ -16,20 +16,16 @@ const MOST_LABELS_STORED = 500;
 export const labelNames = (id: SettingId, value: string): string[] => [keyOf(id), `${keyOf(id)}=${value}`];
 
 export function holdersAmong(nodes: Node[]): LabelHolders {
-  // A cluster has many labels, and a change asks about few.
-  const holdersOf = memoize((key: string) => {
-    const id: SettingId = `label:${key}`;
-    const holders = nodes.filter(({ settings }) => settings.has(id));
-    return { holders, byValue: groupBy(holders, ({ settings }) => settings.get(id)) };
-  });
+  const index = new LabelIndex(nodes);
   return {
     size: nodes.length,
     hasOtherHolder(label, losers) {
-      const [key = '', value] = label.split('=');
-      const { holders, byValue } = holdersOf(key);
-      return (value === undefined ? holders : (byValue.get(value) ?? [])).some(
-        ({ name }) => !losers.has(name),
+      const [name = '', value] = label.split('=');
+      const key: SettingId = `label:${name}`;
+      const holders = index.lookUp(
+        value === undefined ? { key, operator: 'Exists' } : { key, operator: 'In', values: [value] },
       );
+      return holders.some((names) => names.some((node) => !losers.has(node)));
     },
   };
 }
