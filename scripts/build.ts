@@ -80,13 +80,13 @@ const dynaliteActions: Plugin = {
 };
 
 /**
- * An inventory source, or EKS, loads its client with `import()`, which keeps it out of the CLI's start. In a function
- * that would defeat tree shaking, so the import is made static. Only the sweep gets a source's `pull.ts`.
+ * An inventory source's client, EKS's and the workbook reader are loaded with `import()`, which keeps them out of the CLI's
+ * start. In a function that would defeat tree shaking, so the import is made static. Only the sweep gets a source's `pull.ts`.
  */
 const staticClients = (isSweep: boolean): Plugin => ({
   name: 'static-clients',
   setup(plugin) {
-    const filter = /(inventory[\\/]sources[\\/]\w+[\\/]index|clusters[\\/]credentials)\.ts$/;
+    const filter = /(sources[\\/]\w+[\\/]index|files[\\/]read|clusters[\\/]credentials)\.ts$/;
     plugin.onLoad({ filter }, async ({ path }) => {
       const imports = new Set<string>();
       const text = (await readFile(path, 'utf8')).replace(/import\('\.\/(\w+)\.ts'\)/g, (_, name: string) => {
