@@ -28,7 +28,10 @@ const minified = memoize(async (path: string) => ({
 const smallLibraries: Plugin = {
   name: 'small-libraries',
   setup(plugin) {
-    plugin.onLoad({ filter: /node_modules[\\/].*\.[cm]?js$/ }, ({ path }) => minified(path));
+    plugin.onLoad({ filter: /node_modules[\\/].*\.[cm]?js$/ }, ({ path }) =>
+      // Thousands of the SDK's files define one operation each. They have no names to lose, and few are kept.
+      /dist-es[\\/](commands|pagination|waiters)[\\/]/.test(path) ? undefined : minified(path),
+    );
   },
 };
 

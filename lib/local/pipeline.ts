@@ -7,7 +7,7 @@ import { messageOf } from '../util/problem.ts';
 import { VERSION } from '../util/version.ts';
 import { LOCAL_CREDENTIALS, LOCAL_REGION, startEmulators, type Emulators } from './emulators.ts';
 import { pollQueue } from './event-source.ts';
-import { FunctionHost } from './function-host.ts';
+import { FunctionHost, type FunctionOptions } from './function-host.ts';
 import { WEBHOOK_PATH, startGateway } from './gateway.ts';
 
 export interface PipelineOptions {
@@ -21,6 +21,7 @@ export interface PipelineOptions {
   /** Departures from what the stack sets, for tests. */
   overrides?: {
     env?: (usual: Record<string, string>) => Promise<Record<string, string>>;
+    hostWith?: (options: FunctionOptions) => FunctionHost;
     timeouts?: Partial<Record<FunctionName, number>>;
     visibilityTimeout?: number;
     tickSeconds?: number;
@@ -73,8 +74,9 @@ export async function startPipeline({
   const usual = { ...awsEnvironment(emulators, gateway.url), ...toEnvironment(settings) };
   const env = { ...usual, ...(await overrides.env?.(usual)) };
 
+  const { hostWith = (given: FunctionOptions) => new FunctionHost(given) } = overrides;
   const host = (name: FunctionName): FunctionHost =>
-    new FunctionHost({
+    hostWith({
       name,
       bundle: new URL(`${name}/index.mjs`, bundles),
       timeoutSeconds: overrides.timeouts?.[name] ?? FUNCTIONS[name].timeout,

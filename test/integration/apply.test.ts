@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, beforeEach, describe, expect, it } from 'vitest';
 import { kubeconfigText } from '../../lib/clusters/kubeconfig-text.ts';
-import { configFolder, file, nodesync } from '../support/cli.ts';
+import { configFolder, file, nodesync, spawnNodesync } from '../support/cli.ts';
 import { startClusters } from '../support/cluster.ts';
 import { fleet, names, role, rule } from '../support/documents.ts';
 import { eventually } from '../support/eventually.ts';
@@ -213,7 +213,7 @@ describe('plan', () => {
       '1 of 1 node to change (1 add, 1 change, 1 adopt, 1 overwrite, 1 remove).',
       '',
     ]);
-    const coloured = await nodesync(['plan', '--kubeconfig', kubeconfig, '-i', file(W1)], {
+    const coloured = await spawnNodesync(['plan', '--kubeconfig', kubeconfig, '-i', file(W1)], {
       FORCE_COLOR: '1',
     });
     expect(coloured.stdout).toContain('\x1b[32m+ add');

@@ -7,7 +7,7 @@ import { describe, expect, it, onTestFinished } from 'vitest';
 import * as z from 'zod';
 import { KubeconfigFile } from '../../lib/clusters/kubeconfig-file.ts';
 import { KubeApi } from '../../lib/kubernetes/api.ts';
-import { CLI, configFolder, file, newFolder, nodesync } from '../support/cli.ts';
+import { CLI, configFolder, file, newFolder, spawnNodesync as nodesync } from '../support/cli.ts';
 import { cluster, pool, role, rule, upsert } from '../support/documents.ts';
 import { eventually } from '../support/eventually.ts';
 

@@ -12,6 +12,7 @@ import { fleetStatus } from '../../lib/operations/fleet-status.ts';
 import { awaitPasses, requestPasses } from '../../lib/operations/control.ts';
 import { push } from '../../lib/operations/push.ts';
 import { configOf } from './documents.ts';
+import { hostInThreads, reusesThreads } from './threads/pool.ts';
 
 /** Installs what `cluster join` does, and returns a token with exactly those permissions. */
 export async function grantAccess({ api }, withKubelet = true) {
@@ -38,7 +39,11 @@ export async function startDeployment(folder, entries, options = {}) {
     onLog: (entry) => logs.push(entry),
     ...options,
     // A test that wants a watch starts it, so that none comes in between a test's requests.
-    overrides: { watches: false, ...options.overrides },
+    overrides: {
+      watches: false,
+      hostWith: reusesThreads() ? hostInThreads : undefined,
+      ...options.overrides,
+    },
   });
   const { deployment } = pipeline;
   const tick = (request = {}) => pipeline.functions.sweep.invoke(request);

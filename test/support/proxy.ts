@@ -13,7 +13,15 @@ import { listenOnLoopback } from '../../lib/local/daemon.ts';
 export async function startProxy(target, tls?) {
   const protocol = tls ? https : http;
   const agent = new protocol.Agent({ keepAlive: true, ca: tls?.cert });
-  const proxy = { url: '', requests: [], connections: 0, bytes: 0, intercept: undefined, stop: undefined };
+  const proxy = {
+    url: '',
+    target,
+    requests: [],
+    connections: 0,
+    bytes: 0,
+    intercept: undefined,
+    stop: undefined,
+  };
 
   function relay(upstream, response) {
     // A watch may be silent for long, and either side may hang up on it.
@@ -33,8 +41,10 @@ export async function startProxy(target, tls?) {
       return response.writeHead(answer.status, answer.headers).end(body);
     }
     protocol
-      .request(target + path, { method, headers: { ...headers, ...answer?.headers }, agent }, (upstream) =>
-        relay(upstream, response),
+      .request(
+        proxy.target + path,
+        { method, headers: { ...headers, ...answer?.headers }, agent },
+        (upstream) => relay(upstream, response),
       )
       .on('error', () => response.destroy())
       .end(request.body);
