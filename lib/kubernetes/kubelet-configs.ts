@@ -9,6 +9,7 @@ import {
 } from '../model/stored/kubelet-annotations.ts';
 import { HOUR } from '../util/duration.ts';
 import { orUndefined } from '../util/problem.ts';
+import { anySchema } from '../util/validation.ts';
 import type { KubeApi } from './api.ts';
 import { hasStatus, ignoring } from './errors.ts';
 
@@ -40,7 +41,7 @@ export async function publishKubeletConfig(
     data: { [CONFIG_MAP_KEY]: kubeletText(fields) },
   };
   const create = (path: string, object: unknown): Promise<unknown> =>
-    api.request({ method: 'POST', path, body: object }, z.unknown()).catch(ignoring(409));
+    api.request({ method: 'POST', path, body: object }, anySchema).catch(ignoring(409));
   try {
     await create(CONFIG_MAPS, body);
   } catch (thrown) {
@@ -85,7 +86,7 @@ export async function collectKubeletConfigs(
       metadata.annotations[PUBLISHER] === owner || now - Date.parse(metadata.creationTimestamp) > HOUR;
     if (keep.has(metadata.name) || !isOursToDelete) continue;
     await api
-      .request({ method: 'DELETE', path: `${CONFIG_MAPS}/${metadata.name}` }, z.unknown())
+      .request({ method: 'DELETE', path: `${CONFIG_MAPS}/${metadata.name}` }, anySchema)
       .catch(ignoring(404));
   }
 }

@@ -10,6 +10,7 @@ import {
   type NodeMetadata,
 } from '../model/k8s/node.ts';
 import type { NodePatch } from '../plan/diff/patch.ts';
+import { anySchema } from '../util/validation.ts';
 import { METADATA_LIST, METADATA_ONLY, type KubeApi } from './api.ts';
 import { ignoring } from './errors.ts';
 import { openWatch, type WatchEvent } from './watch.ts';
@@ -109,6 +110,6 @@ export async function recordEvent(api: KubeApi, node: Node, { key, ...event }: N
     count: 1,
   };
   await api
-    .request({ method: 'POST', path: '/api/v1/namespaces/default/events', body }, z.unknown())
+    .request({ method: 'POST', path: '/api/v1/namespaces/default/events', body }, anySchema)
     .catch(ignoring(409));
 }

@@ -1,6 +1,6 @@
-import * as z from 'zod';
 import { podStopSchema, type PodStop } from '../model/k8s/pod-stop.ts';
 import { podSchema, type Pod } from '../model/k8s/pod.ts';
+import { anySchema } from '../util/validation.ts';
 import type { KubeApi } from './api.ts';
 import { RequestError } from './errors.ts';
 
@@ -26,7 +26,7 @@ export async function evict(api: KubeApi, { name, namespace, uid }: Pod): Promis
   };
   const path = `/api/v1/namespaces/${namespace}/pods/${name}/eviction`;
   try {
-    await api.request({ method: 'POST', path, body, concernsOneObject: true }, z.unknown());
+    await api.request({ method: 'POST', path, body, concernsOneObject: true }, anySchema);
     return undefined;
   } catch (thrown) {
     if (!(thrown instanceof RequestError)) throw thrown;

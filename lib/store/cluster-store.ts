@@ -29,11 +29,14 @@ import type { NodeIndex } from '../plan/match/node-index.ts';
 import { DAY } from '../util/duration.ts';
 import { hashText } from '../util/hash.ts';
 import { groupBy } from '../util/lists.ts';
+import { anySchema } from '../util/validation.ts';
 import type { Key } from './item.ts';
 import { Store } from './store.ts';
 import type { Query } from './table.ts';
 
 export type Tick = z.infer<typeof tickSchema>;
+
+const stringSchema = z.string();
 
 /** An event reads one part of its cluster's node index, and a pass rewrites only the parts that changed. */
 const indexPart = (key: string): string => hashText(key, 1);
@@ -59,13 +62,13 @@ export class ClusterStore extends Store {
       name,
       status: statusSchema.parse(status),
       control: controlSchema.parse(control),
-      binding: bindingSchema.optional().parse(binding),
+      binding: binding === undefined ? undefined : bindingSchema.parse(binding),
     };
   }
 
   /** In one request, and in the order of the keys. */
   async #values(keys: Key[], query?: Query): Promise<unknown[]> {
-    const items = await this.table.getMany(keys, z.unknown(), query);
+    const items = await this.table.getMany(keys, anySchema, query);
     return keys.map((wanted) => items.find(({ key }) => isDeepStrictEqual(key, wanted))?.value);
   }
 
@@ -135,7 +138,7 @@ export class ClusterStore extends Store {
 
   /** The token on which wake-ups are deduplicated. Each pass renews it with `startRound`. */
   async round(name: string): Promise<string> {
-    return (await this.table.get([`round#${name}`, 'round'], z.string()))?.value ?? '';
+    return (await this.table.get([`round#${name}`, 'round'], stringSchema))?.value ?? '';
   }
 
   async startRound(name: string): Promise<void> {
@@ -177,7 +180,7 @@ export class ClusterStore extends Store {
     });
     return {
       report: clusterReportSchema.parse(report),
-      watch: watchStateSchema.optional().parse(watch),
+      watch: watch === undefined ? undefined : watchStateSchema.parse(watch),
       counts: { all, open },
     };
   }
@@ -239,7 +242,7 @@ export class ClusterStore extends Store {
   /** Copies what a cluster knew under an earlier name, besides its status and its control. */
   async inherit(name: string, earlier: string): Promise<void> {
     for (const partition of ['cluster', 'matches']) {
-      for (const { key, seq, value } of await this.table.query(`${partition}#${earlier}`, z.unknown()))
+      for (const { key, seq, value } of await this.table.query(`${partition}#${earlier}`, anySchema))
         await this.table.put([`${partition}#${name}`, key[1]], value, { seq });
     }
   }
@@ -252,7 +255,7 @@ export class ClusterStore extends Store {
   ): Promise<string> {
     const key: Key = ['identities', uid];
     return this.table.retryOnConflict(key, async () => {
-      const holder = await this.table.get(key, z.string());
+      const holder = await this.table.get(key, stringSchema);
       if (holder && (holder.value === name || !(await yields(holder.value)))) return holder.value;
       return (await this.table.replace(key, name, holder)) && name;
     });

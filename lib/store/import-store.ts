@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import pMap from 'p-map';
-import * as z from 'zod';
 import { ANY_CLUSTER, importSchema, type Import } from '../model/stored/sources.ts';
 import { IMPORT_PATIENCE } from '../plan/guard/imports.ts';
 import { DAY } from '../util/duration.ts';
+import { anySchema } from '../util/validation.ts';
 import { timeKey, type Key, type Stored } from './item.ts';
 import { Store } from './store.ts';
 
@@ -75,6 +75,6 @@ export class ImportStore extends Store {
 
   /** An import that release 1 opened has no bitmap. */
   async #release1Parts(id: string): Promise<string[]> {
-    return (await this.table.query(`import#${id}`, z.unknown())).map(({ key }) => key[1]);
+    return (await this.table.query(`import#${id}`, anySchema)).map(({ key }) => key[1]);
   }
 }

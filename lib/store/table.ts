@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import * as z from 'zod';
+import type * as z from 'zod';
 import { track } from '../util/in-flight.ts';
+import { anySchema } from '../util/validation.ts';
 import {
   UnreadableItemError,
   fromItem,
@@ -115,7 +116,7 @@ export class Table {
   /** The item that made a write fail. Throws if it has a newer format. */
   async #conflictingItem(key: Key): Promise<Item | undefined> {
     const item = await this.#items.get(key);
-    if (item) await this.#decode([item], z.unknown());
+    if (item) await this.#decode([item], anySchema);
     return item;
   }
 

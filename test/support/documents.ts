@@ -1,6 +1,7 @@
 import { memoize } from 'es-toolkit';
 import { stringify } from 'yaml';
 import { parseConfig } from '../../lib/config/parse.ts';
+import { DOCUMENT_SCHEMAS, emptyConfig } from '../../lib/model/api/config.ts';
 
 const document =
   (kind) =>
@@ -18,6 +19,17 @@ const parse = memoize((text) => parseConfig([{ name: 'config.yaml', text }]).con
 /** Many tests ask for the same documents, and a copy costs far less than parsing them again. */
 export const configOf = (...documents) =>
   structuredClone(parse(documents.map((one) => stringify(one)).join('---\n')));
+
+/** For property tests of the planner, which would spend most of their time on YAML. */
+export const configWith = (policy, specs) => ({
+  ...emptyConfig(),
+  fleet: DOCUMENT_SCHEMAS.Fleet.parse(fleet(policy)).spec,
+  rules: specs.map((spec, index) => ({
+    name: `r${index}`,
+    origin: 'a test',
+    spec: DOCUMENT_SCHEMAS.NodeRule.parse(rule('r', spec)).spec,
+  })),
+});
 
 export const upsert = (machine, more = {}) => ({ type: 'machine.upserted', ...more, machine });
 export const deletion = (id, more = {}) => ({ type: 'machine.deleted', ...more, id });

@@ -21,6 +21,7 @@ export class MemoryCluster extends KubeApi {
   intercept?: (request, proceed: () => unknown) => unknown;
   /** What a watch would send. An event's version is its place here, from 1. */
   #log = [];
+  #everSeen = new Set();
   #oldestVersion = 0;
   readonly #clock;
 
@@ -31,9 +32,7 @@ export class MemoryCluster extends KubeApi {
 
   addNode(name, { age = 86_400_000, ...fields } = {}) {
     this.nodes.set(name, wireNode(name, { age: NOW - this.#clock.now() + age, ...structuredClone(fields) }));
-    this.nodes.get(name).metadata.uid += this.#log.some(({ object }) => object.metadata.name === name)
-      ? `-${this.#log.length}`
-      : '';
+    if (this.#everSeen.has(name)) this.nodes.get(name).metadata.uid += `-${this.#log.length}`;
     this.#note('ADDED', this.nodes.get(name));
   }
 
@@ -44,6 +43,7 @@ export class MemoryCluster extends KubeApi {
 
   #note(type, { metadata, ...rest }) {
     const resourceVersion = String(this.#log.length + 1);
+    this.#everSeen.add(metadata.name);
     this.#log.push({
       type,
       object: JSON.parse(JSON.stringify({ ...rest, metadata: { ...metadata, resourceVersion } })),

@@ -2,7 +2,7 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { parseConfig } from '../../../lib/config/parse.ts';
-import { configOf, fleet, role, rule } from '../../support/documents.ts';
+import { configOf, configWith, fleet, role, rule } from '../../support/documents.ts';
 import { NOW, pass, wireNode } from '../../support/planning.ts';
 
 const POOL = 'karpenter.sh/nodepool';
@@ -397,8 +397,8 @@ describe('for any node and any series of rules on its own facts', () => {
       fc.property(story, ([found, steps, policy]) => {
         const node = wireNode('n', { labels: { ...found }, taints: [{ key: 'a', effect: 'NoSchedule' }] });
         for (const [specs, hasMachine] of steps) {
-          const run = () =>
-            pass([node], hasMachine ? [{ name: 'n' }] : [], rules(fleet(policy), ...specs), APPROVED);
+          const config = configWith(policy, specs);
+          const run = () => pass([node], hasMachine ? [{ name: 'n' }] : [], config, APPROVED);
           run();
           expect(run().written).toEqual([]);
         }

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { configOf, fleet, role, rule } from '../../support/documents.ts';
+import { configOf, configWith, fleet, role, rule } from '../../support/documents.ts';
 import { NOW, pass, wireNode } from '../../support/planning.ts';
 
 const ZONE = 'topology.kubernetes.io/zone';
@@ -37,7 +37,7 @@ describe('for any node and any series of rules', () => {
     });
     const original = structuredClone(visible(node));
     for (const wish of wishes) {
-      const config = withRule({ ...wish, taints: asTaints(wish.taints) }, { onConflict });
+      const config = configWith({ onConflict }, [{ ...wish, taints: asTaints(wish.taints) }]);
       pass([node], M, config);
       afterEach?.(node, wish, config);
     }
