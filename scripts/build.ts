@@ -114,14 +114,16 @@ const lambdaCredentials: Plugin = {
 
 async function functions(): Promise<void> {
   const names = (await readdir('functions')).map((file) => basename(file, '.ts'));
-  const bundleOne = (name: string): Promise<void> =>
+  const bundleThose = (isSweep: boolean): Promise<void> =>
     bundle({
       ...common,
-      entryPoints: { [`${name}/index`]: `functions/${name}.ts` },
+      entryPoints: names
+        .filter((name) => (name === 'sweep') === isSweep)
+        .map((name) => ({ in: `functions/${name}.ts`, out: `${name}/index` })),
       outdir: 'dist/functions',
-      plugins: [withoutGeneratedClient, lambdaCredentials, smallLibraries, staticClients(name === 'sweep')],
+      plugins: [withoutGeneratedClient, lambdaCredentials, smallLibraries, staticClients(isSweep)],
     });
-  await Promise.all(names.map(bundleOne));
+  await Promise.all([true, false].map(bundleThose));
 }
 
 /** Split, so that each command loads only what it uses. */
