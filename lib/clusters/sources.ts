@@ -196,7 +196,7 @@ async function listManaged(source: Of<'management'>, all: ClusterSource[]): Prom
   const labelSelector = isClusterApi || label.includes('=') ? label : `${label}=true`;
 
   const secrets = await withManagementCluster(via, (api) =>
-    api.list(path, secretSchema, { labelSelector }, METADATA_LIST),
+    api.list(path, secretSchema, { labelSelector }, { accept: METADATA_LIST }),
   );
   return secrets.flatMap(({ metadata }): Found[] => {
     const name = isClusterApi ? (metadata.labels[CAPI_LABEL] ?? '') : metadata.name;

@@ -23,6 +23,12 @@ export interface ApiRequest {
   concernsOneObject?: boolean;
 }
 
+interface ListOptions {
+  accept?: string;
+  /** Cuts from a page's text what the schema does not read. */
+  shorten?: (page: string) => string;
+}
+
 const ATTEMPTS = 4;
 const PAGE_SIZE = 500;
 const RBAC_DENIAL = /is forbidden: User ".*" cannot \w+ resource|^forbidden: User/;
@@ -85,11 +91,11 @@ export class KubeApi {
     path: string,
     itemSchema: z.ZodType<T>,
     query: Record<string, string> = {},
-    accept?: string,
+    { accept, shorten }: ListOptions = {},
   ): Promise<T[]> {
     for (let attempt = 1; ; attempt++) {
       try {
-        return await track(this.#listOnce({ path, query, accept }, itemSchema));
+        return await track(this.#listOnce({ path, query, accept }, itemSchema, shorten));
       } catch (thrown) {
         // A 410 means that the continue token expired, and the listing must start again.
         if (hasStatus(thrown, 410) && attempt < ATTEMPTS) continue;
@@ -99,7 +105,11 @@ export class KubeApi {
     }
   }
 
-  async #listOnce<T>(request: ApiRequest, itemSchema: z.ZodType<T>): Promise<T[]> {
+  async #listOnce<T>(
+    request: ApiRequest,
+    itemSchema: z.ZodType<T>,
+    shorten = (page: string) => page,
+  ): Promise<T[]> {
     const schema = pageSchema.extend({ items: z.array(itemSchema).nullable() });
     const fetchPage = (token?: string): Promise<string> =>
       this.#fetch({
@@ -115,7 +125,7 @@ export class KubeApi {
       early?.catch(() => undefined);
       await setImmediate();
 
-      const { metadata, items: some } = this.#parse(text, schema);
+      const { metadata, items: some } = this.#parse(shorten(text), schema);
       items.push(...(some ?? []));
       if (!metadata.continue) return items;
       next = early && metadata.continue === guess ? early : fetchPage(metadata.continue);

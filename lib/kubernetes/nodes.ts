@@ -18,7 +18,14 @@ import { openWatch, type WatchEvent } from './watch.ts';
 const NODES = '/api/v1/nodes';
 const pathOf = (name: string): string => `${NODES}/${encodeURIComponent(name)}`;
 
-export const listNodes = (api: KubeApi): Promise<Node[]> => api.list(NODES, nodeSchema);
+// Over half of a busy Node is its list of images, and cutting that out is quicker than parsing it. Inside a string
+// these quotes would be escaped, so nothing else can match. A list in any other form stays.
+const IMAGES = /,"images":\[(?:\{"names":\[(?:"[^"\\]*",?)*\],"sizeBytes":\d+\},?)*\]/g;
+
+export const withoutImages = (json: string): string => json.replace(IMAGES, '');
+
+export const listNodes = (api: KubeApi): Promise<Node[]> =>
+  api.list(NODES, nodeSchema, {}, { shorten: withoutImages });
 
 export function getNode(api: KubeApi, name: string): Promise<Node | undefined> {
   return api.request({ path: pathOf(name) }, nodeSchema).catch(ignoring(404));

@@ -2,7 +2,7 @@ import { createServer, connect } from 'node:net';
 import pMap from 'p-map';
 import { afterAll, beforeAll, beforeEach, expect, it, onTestFinished } from 'vitest';
 import { KubeApi } from '../../lib/kubernetes/api.ts';
-import { getNode, listNodes } from '../../lib/kubernetes/nodes.ts';
+import { getNode, listNodes, withoutImages } from '../../lib/kubernetes/nodes.ts';
 import { freePort, listenOnLoopback } from '../../lib/local/daemon.ts';
 import { startClusters } from '../support/cluster.ts';
 import { names } from '../support/documents.ts';
@@ -89,6 +89,23 @@ it('waits as a 429 asks, and then keeps fewer requests in flight', async () => {
   expect((await getNode(api, 'n0')).name).toBe('n0');
   expect(waits).toEqual([1000]);
   expect(await burst()).toBe(4);
+});
+
+it('lists a Node as it reads it alone, whatever stands in or about its images', async () => {
+  const plain = [{ names: ['app@sha256:0a', 'app:v1'], sizeBytes: 7 }];
+  const annotations = { note: JSON.stringify({ a: 1, images: plain }), images: ',"images":[]' };
+  const cases = [plain, [{ names: ['a"],"sizeBytes":1}]', 'b\\'], sizeBytes: 1 }], [{ names: ['a]'] }, {}]];
+  const added = names(cases.length, 'images-');
+  onTestFinished(() => Promise.all(added.map(cluster.deleteNode)));
+  for (const [index, images] of cases.entries())
+    await cluster.addNode(added[index], { annotations, status: { images } });
+
+  const api = client();
+  const listed = (await listNodes(api)).filter(({ name }) => added.includes(name));
+  expect(listed).toEqual(await Promise.all(added.map((name) => getNode(api, name))));
+  const cut = async (name) =>
+    JSON.parse(withoutImages(JSON.stringify(await cluster.node(name)))).status.images;
+  expect(await Promise.all(added.map(cut))).toMatchObject([undefined, { length: 1 }, { length: 2 }]);
 });
 
 it('keeps to a rate limit', async () => {
