@@ -7,13 +7,13 @@ it('draws a bar only on a terminal', () => {
 
 it('gives a log a plain line now and then, and never the same one twice', () => {
   const lines = [];
-  let now = Date.now() + 60_000;
-  vi.spyOn(Date, 'now').mockImplementation(() => now);
+  let seconds = Math.ceil(process.uptime()) + 60;
+  vi.spyOn(process, 'uptime').mockImplementation(() => seconds);
   vi.spyOn(process, 'stderr', 'get').mockReturnValue({ write: (line) => lines.push(line) });
   onTestFinished(() => void vi.restoreAllMocks());
   for (const done of [1, 2, 1, 2, 3]) {
     progress('drained', done, 4);
-    now += 5000;
+    seconds += 5;
   }
   expect(lines).toEqual(['1/4 drained\n', '3/4 drained\n']);
 });

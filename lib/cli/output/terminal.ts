@@ -36,7 +36,9 @@ export function note(message: string): void {
 
 const LOG_INTERVAL = 10 * SECOND;
 
-let lastProgressAt = Date.now();
+const elapsed = (): number => process.uptime() * SECOND;
+
+let lastProgressAt = elapsed();
 let lastProgress = '';
 
 function endProgress(): void {
@@ -47,8 +49,8 @@ function endProgress(): void {
 export function progress(what: string, done: number, total: number): void {
   const { isTTY } = process.stderr;
   if (isTTY && done >= total) return endProgress();
-  if (Date.now() - lastProgressAt < (isTTY ? 100 : LOG_INTERVAL)) return;
-  lastProgressAt = Date.now();
+  if (elapsed() - lastProgressAt < (isTTY ? 100 : LOG_INTERVAL)) return;
+  lastProgressAt = elapsed();
   const line = `${howFar(done, total, process.stderr)} ${printable(what)}`;
   if (isTTY) process.stderr.write(CLEAR_LINE + line.slice(0, (process.stderr.columns || 80) - 1));
   else if (line !== lastProgress) process.stderr.write(`${line}\n`);

@@ -13,6 +13,8 @@ export async function handler({ env, request: { program, args } }) {
     process[name].write = (text) => Boolean((output[name] += text));
   }
   process.argv = [process.execPath, program, ...args];
+  const startedAt = Date.now();
+  process.uptime = () => (Date.now() - startedAt) / 1000;
   process.exitCode = 0;
   process.exit = (status = process.exitCode) => {
     process.exitCode = status;
