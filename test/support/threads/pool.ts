@@ -1,5 +1,5 @@
 // Loading a bundle, and running it for the first time, costs more than most tests' work. So integration tests run the
-// built functions and the built CLI in threads that they hand on. docs/contributing.md says which tests do not.
+// built functions and the built CLI in threads that they hand on.
 import { memoize } from 'es-toolkit';
 import { readFileSync } from 'node:fs';
 import { pathToFileURL } from 'node:url';
