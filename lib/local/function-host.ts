@@ -7,7 +7,8 @@ import { Worker } from 'node:worker_threads';
 const RUNTIME = `
   const { parentPort, workerData } = require('node:worker_threads');
   const bundle = import(workerData);
-  parentPort.on('message', async ({ event, context, endsAt }) => {
+  parentPort.on('message', async ({ event, context, endsAt, isOver }) => {
+    if (isOver) process.exit();
     const { handler } = await bundle;
     handler(event, { ...context, getRemainingTimeInMillis: () => endsAt - Date.now() }).then(
       (result) => parentPort.postMessage({ result }),
@@ -43,17 +44,19 @@ export class FunctionHost {
     const { name, timeoutSeconds } = this.#options;
     const instance = this.#idle.pop() ?? this.#start();
     const settled = new AbortController();
-    const timer = setTimeout(() => void instance.terminate(), timeoutSeconds * 1000);
+    const timer = setTimeout(() => void this.#end(instance), timeoutSeconds * 1000);
     const context = { functionName: name, awsRequestId: randomUUID() };
     instance.postMessage({ event, context, endsAt: Date.now() + timeoutSeconds * 1000 });
     try {
-      const ended = once(instance, 'exit', settled).then(() =>
-        Promise.reject(new Error(`${name} was ended before it answered`)),
-      );
+      const ended = once(instance, 'exit', settled);
       const [answer] = (await Promise.race([once(instance, 'message', settled), ended])) as [
         { result?: unknown; failure?: string },
       ];
-      if (this.#all.has(instance)) this.#idle.push(instance);
+      if (!this.#all.has(instance)) {
+        await ended;
+        throw new Error(`${name} was ended before it answered`);
+      }
+      this.#idle.push(instance);
       if (answer.failure !== undefined) throw new Error(answer.failure);
       return answer.result;
     } finally {
@@ -64,10 +67,17 @@ export class FunctionHost {
 
   /** Ends every instance, wherever it is. The next event starts a new one. */
   async kill(): Promise<void> {
-    const instances = [...this.#all];
     this.#idle.length = 0;
-    this.#all.clear();
-    await Promise.all(instances.map((instance) => instance.terminate()));
+    await Promise.all([...this.#all].map((instance) => this.#end(instance)));
+  }
+
+  /** Node aborts the whole process if it terminates a thread that is setting up zlib, so a thread is asked first. */
+  async #end(instance: Worker): Promise<void> {
+    if (!this.#all.delete(instance)) return;
+    const force = setTimeout(() => void instance.terminate(), 1000);
+    instance.postMessage({ isOver: true });
+    await new Promise((resolve) => instance.once('exit', resolve));
+    clearTimeout(force);
   }
 
   #start(): Worker {
