@@ -73,7 +73,7 @@ function toFieldIssues(issue: z.core.$ZodIssue): FieldIssue[] {
   return issue.keys.map((key, index) => ({ path: [...issue.path, key], message: messages[index] ?? '' }));
 }
 
-/** Takes any value. A schema costs far more to make than to use, so those of every pass are made once. */
+/** Takes any value. It is made once, since a schema costs far more to make than to use. */
 export const anySchema = z.unknown();
 
 /** Text, for which a number or a boolean may stand. */
